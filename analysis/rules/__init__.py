@@ -1,0 +1,1 @@
+"""Audit rules as the kernel holds them and as people write them."""

@@ -1,0 +1,1 @@
+"""Kernel-side programs. This package holds data only."""

@@ -1,0 +1,99 @@
+"""Build the parts of auditlens that are not Python: BPF objects, benchmarks, syscall tables."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+from setuptools import Distribution, find_packages, setup
+from setuptools.command.build_py import build_py
+
+SOURCE_DIRS = {"auditlens": "tools", "auditlens.analysis": "analysis", "auditlens.bpf": "bpf"}
+BPF_TARGETS = {"x86_64": "x86", "aarch64": "arm64"}
+SYSCALL_TABLES = {"x86_64": "x86_64", "i386": "i386", "aarch64": "arm64", "arm": "arm"}
+CC = shlex.split(os.environ.get("CC", "cc"))
+CLANG = os.environ.get("CLANG", "clang")
+INSTALL_HINT = """
+    Debian, Ubuntu:  sudo apt-get install clang gcc libbpf-dev libc6-dev
+    Fedora, RHEL:    sudo dnf install clang gcc libbpf-devel glibc-static"""
+
+
+def check_toolchain() -> None:
+    missing = [tool for tool in (CLANG, CC[0]) if not shutil.which(tool)]
+    if CLANG not in missing:
+        probe = subprocess.run(
+            [CLANG, "-target", "bpf", "-E", "-xc", "-"],
+            input=b"#include <bpf/bpf_helpers.h>\n",
+            capture_output=True,
+        )
+        if probe.returncode:
+            missing.append("the libbpf headers")
+    if missing:
+        raise SystemExit(f"auditlens cannot be built without {' and '.join(missing)}:{INSTALL_HINT}")
+
+
+def compile_bpf(out: Path) -> None:
+    for arch, target in BPF_TARGETS.items():
+        (out / arch).mkdir(parents=True, exist_ok=True)
+        for source in sorted(Path("bpf").glob("*.bpf.c")):
+            flags = ["-target", "bpf", "-O2", "-g", "-Wall", f"-D__TARGET_ARCH_{target}"]
+            flags.append(f"-fdebug-prefix-map={Path.cwd()}=.")
+            obj = out / arch / source.with_suffix(".o").name
+            subprocess.run([CLANG, *flags, "-c", str(source), "-o", str(obj)], check=True)
+
+
+def compile_benchmarks(out: Path) -> None:
+    """Link statically where the C library allows it, so that a binary runs in any guest."""
+    out = out / platform.machine()
+    out.mkdir(parents=True, exist_ok=True)
+    for source in sorted(Path("tools/bench").glob("*.c")):
+        command = [*CC, "-O2", "-Wall", "-s", str(source), "-o", str(out / source.stem)]
+        if subprocess.run([*command, "-static"]).returncode:
+            subprocess.run(command, check=True)
+
+
+def write_syscall_tables(path: Path) -> None:
+    """Freeze the tables of the system-calls package, which `record` may not import."""
+    tables = {}
+    for abi, name in SYSCALL_TABLES.items():
+        module = importlib.import_module(f"system_calls.tables.{name}")
+        tables[abi] = getattr(module, f"syscalls_{name}")
+    path.write_text(json.dumps(tables, sort_keys=True))
+
+
+class BuildNative(build_py):
+    def output_dir(self, package: str) -> Path:
+        if self.editable_mode:
+            return Path(SOURCE_DIRS[package])
+        return Path(self.build_lib, *package.split("."))
+
+    def run(self) -> None:
+        check_toolchain()
+        super().run()
+        compile_bpf(self.output_dir("auditlens.bpf") / "objects")
+        compile_benchmarks(self.output_dir("auditlens") / "bench" / "bin")
+        write_syscall_tables(self.output_dir("auditlens.analysis") / "syscalls.json")
+
+
+class NativeDistribution(Distribution):
+    def has_ext_modules(self) -> bool:
+        return True
+
+
+setup(
+    packages=[
+        name
+        for package, folder in SOURCE_DIRS.items()
+        for name in (package, *(f"{package}.{sub}" for sub in find_packages(folder)))
+    ],
+    package_dir=SOURCE_DIRS,
+    package_data={"": ["py.typed", "*.rules", "*.sh"]},
+    cmdclass={"build_py": BuildNative},
+    distclass=NativeDistribution,
+)

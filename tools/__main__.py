@@ -1,0 +1,5 @@
+import sys
+
+from auditlens.cli import main
+
+sys.exit(main())

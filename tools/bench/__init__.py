@@ -1,0 +1,1 @@
+"""Native microbenchmarks and the code that runs them."""

@@ -1,0 +1,1 @@
+"""Facts about the running host, read without changing it."""

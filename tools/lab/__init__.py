@@ -1,0 +1,1 @@
+"""Real kernels under QEMU, for experiments that must not touch the host."""

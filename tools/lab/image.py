@@ -1,0 +1,104 @@
+"""The guest's root file system.
+
+It is an initramfs, so a guest needs no kernel module and any kernel image will do.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import os
+import platform
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from auditlens.lab.cache import cached, require, run_tool
+from auditlens.lab.debian import Archive, unpack
+
+USERLANDS = ("bookworm", "trixie")  # auditctl 3.0 and 4.0
+BASE_PACKAGES = (
+    *("base-files", "base-passwd", "busybox", "coreutils", "dash", "grep", "sed", "util-linux"),
+    *("auditd", "libbpf1", "linux-perf", "python3"),
+)
+# Every byte of the image is unpacked by an emulated CPU at every boot.
+LEFT_OUT = (
+    *(f"./usr/share/{name}" for name in ("doc", "info", "locale", "man", "perl", "zoneinfo")),
+    *(f"./usr/lib/*/{name}" for name in ("gconv", "perl", "perl-base")),
+    "./usr/bin/trace",
+    "./usr/lib/python3*/test",
+)
+IMAGE_REVISION = 1  # raise it when a change here alters what is built
+
+
+def _unpack_packages(suite: str, arch: str, packages: Sequence[str], folder: Path) -> Path:
+    root = folder / "root"
+    for name in ("bin", "sbin", "lib", "lib64"):
+        (root / "usr" / name).mkdir(parents=True)
+        (root / name).symlink_to(f"usr/{name}")
+    for deb in Archive(suite, arch, folder / "apt").download_closure(packages):
+        unpack(deb, root, *(f"--exclude={pattern}" for pattern in LEFT_OUT))
+    shutil.rmtree(folder / "apt")
+    return root
+
+
+def _compile_python(suite: str, folders: Sequence[Path]) -> None:
+    """Write bytecode with the guest's version of Python: compiling under emulation is slow."""
+    host = platform.machine()
+
+    def build(folder: Path) -> None:
+        _unpack_packages(suite, host, ["python3"], folder)
+
+    root = cached(f"python-{suite}-{host}", build) / "root"
+    libraries = root / "usr/lib" / f"{host}-linux-gnu"
+    python = [next(libraries.glob("ld-linux*")), "--library-path", libraries, root / "bin/python3"]
+    options = ["-qq", "--invalidation-mode=unchecked-hash"]
+    run_tool(["env", f"PYTHONHOME={root}/usr", *python, "-Sm", "compileall", *options, *folders])
+
+
+def _archive(root: Path) -> bytes:
+    names = b"".join(os.fsencode(path.relative_to(root)) + b"\0" for path in sorted(root.rglob("*")))
+    cpio = [require("cpio", "cpio"), "-o0", "--quiet", "-H", "newc", "-R", "0:0"]
+    return run_tool(cpio, cwd=root, stdin=names)
+
+
+def base_image(suite: str, arch: str, extra_packages: Sequence[str] = ()) -> Path:
+    """A Debian userland as a cpio archive, built on first use."""
+    packages = sorted({*BASE_PACKAGES, *extra_packages})
+    digest = hashlib.sha256(repr((packages, LEFT_OUT, IMAGE_REVISION)).encode()).hexdigest()[:10]
+
+    def build(folder: Path) -> None:
+        root = _unpack_packages(suite, arch, packages, folder)
+        for name in ("passwd", "group"):
+            shutil.copy(root / f"usr/share/base-passwd/{name}.master", root / "etc" / name)
+        _compile_python(suite, sorted((root / "usr/lib").glob("python3.*")))
+        (folder / "root.cpio").write_bytes(_archive(root))
+        shutil.rmtree(root)
+
+    return cached(f"image-{suite}-{arch}-{digest}", build) / "root.cpio"
+
+
+def write_initramfs(base: Path, suite: str, files: Mapping[str, Path], folder: Path) -> Path:
+    """Append this copy of auditlens, the init script and `files` to a base image."""
+    root = folder / "payload"
+    for package in ("auditlens", "auditlens.analysis", "auditlens.bpf"):
+        shutil.copytree(
+            importlib.import_module(package).__path__[0],
+            root.joinpath("opt", *package.split(".")),
+            ignore=shutil.ignore_patterns("__pycache__"),
+            dirs_exist_ok=True,
+        )
+    _compile_python(suite, [root / "opt"])
+    shutil.copy(Path(__file__).with_name("init.sh"), root / "init")
+    (root / "init").chmod(0o755)
+    (root / "work").mkdir()
+    for name, source in files.items():
+        if source.is_dir():
+            shutil.copytree(source, root / "work" / name)
+        else:
+            shutil.copy(source, root / "work" / name)
+    initramfs = folder / "initramfs"
+    shutil.copyfile(base, initramfs)
+    with initramfs.open("ab") as stream:
+        stream.write(_archive(root))
+    return initramfs

@@ -1,0 +1,37 @@
+"""The kernels that the lab can boot."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+
+from auditlens.analysis.errors import AuditlensError
+from auditlens.lab.cache import cached
+from auditlens.lab.debian import DEBIAN_ARCH, Archive, unpack
+
+# Point releases leave the mirror, so each name resolves through a meta-package.
+KERNELS = {
+    "5.10": ("bullseye", "linux-image-{arch}"),
+    "6.1": ("bookworm", "linux-image-{arch}"),
+    "6.12": ("bookworm", "linux-image-6.12-{arch}"),
+    "7.x": ("trixie-backports", "linux-image-{arch}"),
+}
+
+
+def kernel_image(name: str, arch: str) -> Path:
+    """The bootable image for one of KERNELS, downloaded on first use."""
+    if name not in KERNELS:
+        raise AuditlensError(f"unknown kernel {name!r}", f"choose one of {', '.join(KERNELS)}")
+    suite, meta = KERNELS[name]
+
+    def build(folder: Path) -> None:
+        archive = Archive(suite, arch, folder / "apt")
+        package = meta.format(arch=DEBIAN_ARCH[arch])
+        # Newer kernels keep the image one level further down, in linux-binary-*.
+        for prefix in ("linux-image-", "linux-binary-"):
+            package = next((p for p in archive.dependencies(package) if p.startswith(prefix)), package)
+        unpack(archive.download(package), folder, "--wildcards", "*/vmlinuz*")
+        shutil.rmtree(folder / "apt")
+
+    folder = cached(f"kernel-{name}-{arch}", build)
+    return next(path for path in folder.rglob("vmlinuz*") if path.is_file())
