@@ -35,7 +35,9 @@ def check_toolchain() -> None:
         if probe.returncode:
             missing.append("the libbpf headers")
     if missing:
-        raise SystemExit(f"auditlens cannot be built without {' and '.join(missing)}:{INSTALL_HINT}")
+        raise SystemExit(
+            f"auditlens cannot be built without {' and '.join(missing)}:{INSTALL_HINT}"
+        )
 
 
 def compile_bpf(out: Path) -> None:

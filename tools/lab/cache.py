@@ -6,6 +6,7 @@ import fcntl
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -27,6 +28,7 @@ def cached(name: str, build: Callable[[Path], None]) -> Path:
     with open(f"{folder}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.exists():
+            print(f"preparing {name}, once, in {folder.parent}", file=sys.stderr)
             draft = Path(f"{folder}.draft")
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir()

@@ -54,7 +54,9 @@ class Archive:
             (state / folder).mkdir(parents=True)
         (state / "status").touch()
         (state / "sources.list").write_text(
-            "".join(f"deb [signed-by={KEYRING}] {uri} {name} main\n" for uri, name in _sources(suite))
+            "".join(
+                f"deb [signed-by={KEYRING}] {uri} {name} main\n" for uri, name in _sources(suite)
+            )
         )
         (state / "apt.conf").write_text(f"""
             Dir::State "{state}"; Dir::State::status "{state}/status"; Dir::Cache "{state}";
@@ -62,7 +64,8 @@ class Archive:
             Dir::Etc::Preferences "{state}/status"; Dir::Etc::PreferencesParts "{state}/empty";
             Dir::Cache::pkgcache "pkgcache.bin"; Dir::Cache::srcpkgcache "srcpkgcache.bin";
             #clear APT::Update; #clear DPkg; #clear APT::Architectures; #clear APT::Default-Release;
-            APT::Architecture "{DEBIAN_ARCH[arch]}"; APT::Architectures {{ "{DEBIAN_ARCH[arch]}"; }};
+            APT::Architecture "{DEBIAN_ARCH[arch]}";
+            APT::Architectures {{ "{DEBIAN_ARCH[arch]}"; }};
             APT::Install-Recommends "false"; APT::Sandbox::User "root"; Debug::NoLocking "true";
             Acquire::Languages "none"; Acquire::Retries "3";
         """)

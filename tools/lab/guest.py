@@ -62,6 +62,8 @@ class Guest:
     def __init__(self, machine: Machine, timeout: float = DEFAULT_TIMEOUT) -> None:
         self.machine = machine
         self.timeout = timeout
+        self._qemu: subprocess.Popen[bytes] | None = None
+        self._killed = False
 
     def __enter__(self) -> Guest:
         kernel, base = self.machine.images()
@@ -81,6 +83,8 @@ class Guest:
                     pass_fds=fds,
                 )
             stack.callback(self.kill)
+            if self._killed:
+                self.kill()
             self._channel, self._monitor = _Line(channel), _Line(monitor)
             with self._watchdog("booting", self.timeout) as deadline:
                 self._channel.receive(deadline)
@@ -95,8 +99,11 @@ class Guest:
         self._cleanup.close()
 
     def kill(self) -> None:
-        self._qemu.kill()
-        self._qemu.wait()
+        """Any thread may call this, even before the guest has started."""
+        self._killed = True
+        if self._qemu:
+            self._qemu.kill()
+            self._qemu.wait()
 
     def console(self) -> list[str]:
         """The last lines from the guest's console and from QEMU."""
@@ -116,7 +123,9 @@ class Guest:
             ) from None
         except ConnectionError:
             self.kill()
-            raise AuditlensError(f"the guest stopped while {activity}", "", self.console()) from None
+            raise AuditlensError(
+                f"the guest stopped while {activity}", "", self.console()
+            ) from None
 
     def stream(
         self,

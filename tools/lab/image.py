@@ -51,13 +51,15 @@ def _compile_python(suite: str, folders: Sequence[Path]) -> None:
 
     root = cached(f"python-{suite}-{host}", build) / "root"
     libraries = root / "usr/lib" / f"{host}-linux-gnu"
-    python = [next(libraries.glob("ld-linux*")), "--library-path", libraries, root / "bin/python3"]
+    python: list[str | Path] = [next(libraries.glob("ld-linux*")), "--library-path", libraries, root / "bin/python3"]
     options = ["-qq", "--invalidation-mode=unchecked-hash"]
     run_tool(["env", f"PYTHONHOME={root}/usr", *python, "-Sm", "compileall", *options, *folders])
 
 
 def _archive(root: Path) -> bytes:
-    names = b"".join(os.fsencode(path.relative_to(root)) + b"\0" for path in sorted(root.rglob("*")))
+    names = b"".join(
+        os.fsencode(path.relative_to(root)) + b"\0" for path in sorted(root.rglob("*"))
+    )
     cpio = [require("cpio", "cpio"), "-o0", "--quiet", "-H", "newc", "-R", "0:0"]
     return run_tool(cpio, cwd=root, stdin=names)
 

@@ -29,7 +29,9 @@ def kernel_image(name: str, arch: str) -> Path:
         package = meta.format(arch=DEBIAN_ARCH[arch])
         # Newer kernels keep the image one level further down, in linux-binary-*.
         for prefix in ("linux-image-", "linux-binary-"):
-            package = next((p for p in archive.dependencies(package) if p.startswith(prefix)), package)
+            package = next(
+                (p for p in archive.dependencies(package) if p.startswith(prefix)), package
+            )
         unpack(archive.download(package), folder, "--wildcards", "*/vmlinuz*")
         shutil.rmtree(folder / "apt")
 

@@ -55,8 +55,9 @@ class Machine:
         self, kernel: Path, initramfs: Path, console: Path, channel_fd: int, monitor_fd: int
     ) -> list[str]:
         arguments = (
-            "console=ttyS0 AUDITLENS_CHANNEL=/dev/ttyS1 loglevel=4 panic=-1 audit=1 "
-            f"cryptomgr.notests no_timer_check tsc=reliable auditlens.clock={self.clock} {self.append}"
+            "console=ttyS0 AUDITLENS_CHANNEL=/dev/ttyS1 loglevel=4 panic=-1 audit=1"
+            f" cryptomgr.notests no_timer_check tsc=reliable auditlens.clock={self.clock}"
+            f" {self.append}"
         )
         memory_mb = 768 + 3 * (initramfs.stat().st_size >> 20)
         options = [
@@ -80,4 +81,9 @@ class Machine:
             options.append(("-icount", "shift=0,sleep=off"))
         # setpriv ends QEMU when its parent dies, however that happens.
         launcher = [require("setpriv", "util-linux"), "--pdeathsig", "KILL", self._qemu()]
-        return [*launcher, "-nodefaults", "-no-reboot", *(word for pair in options for word in pair)]
+        return [
+            *launcher,
+            "-nodefaults",
+            "-no-reboot",
+            *(word for pair in options for word in pair),
+        ]

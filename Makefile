@@ -1,0 +1,51 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+OUT ?= out
+BOOTS ?= 8
+export PYTHON
+
+BUILD_NEEDS := clang:clang gcc:cc libc6-dev:/usr/include/stdio.h \
+	libbpf-dev:/usr/include/bpf/bpf_helpers.h python3-venv:import-ensurepip
+LAB_NEEDS := qemu-system-x86:qemu-system-x86_64 cpio:cpio util-linux:setpriv \
+	debian-archive-keyring:/usr/share/keyrings/debian-archive-keyring.gpg
+NATIVE := $(wildcard bpf/*.c bpf/*.h tools/bench/*.c)
+PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
+
+.PHONY: demo test test-all bench lint build lab-tools clean
+
+demo: build lab-tools  ## Boot a real kernel several times and report the skew
+	$(BIN)/auditlens lab run --kernel 6.12 --boots $(BOOTS) --jobs 2 -o $(OUT)/demo
+	$(BIN)/auditlens report $(OUT)/demo
+
+test: build lab-tools  ## Unit, property and in-guest tests
+	$(PYTEST) -m 'not slow'
+
+test-all: build lab-tools  ## The same, and the wide matrices
+	$(PYTEST)
+
+bench: build lab-tools  ## Speed and accuracy against peers; ONLY=name picks one
+	$(BIN)/python -m benchmarks $(ONLY)
+
+# mypy wants the folders where the installed packages lie, so it checks a linked copy.
+lint: build
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/typed && mkdir -p build/typed
+	cp -rs $(CURDIR)/tools build/typed/auditlens
+	cp -rs $(CURDIR)/analysis $(CURDIR)/bpf build/typed/auditlens/
+	MYPYPATH=build/typed $(BIN)/mypy -p auditlens -p benchmarks -m setup
+
+build: $(VENV)/.built
+
+$(VENV)/.built: setup.py pyproject.toml $(NATIVE)
+	@scripts/system-packages $(BUILD_NEEDS)
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	PYTHONWARNINGS=ignore $(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@
+
+lab-tools:
+	@scripts/system-packages $(LAB_NEEDS)
+
+clean:
+	rm -rf $(VENV) $(OUT) build dist *.egg-info bpf/objects tools/bench/bin analysis/syscalls.json

@@ -1,0 +1,99 @@
+"""Records as pandas DataFrames. docs/python-api.md lists the columns."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from auditlens.analysis.records import Paths, read_records
+from auditlens.analysis.schema import Record
+from auditlens.analysis.skew import analyse_record, record_addresses, record_geometries
+
+PER_CALL = ("ns", "cycles", "instructions", "l1d_misses")
+SKEW = ("entries", "spread", "spread_best", "spread_random", "overflow_lines", "capacity")
+LATENCY = ("samples", "preempted", "mean_ns", "p50_ns", "p90_ns", "p99_ns", "max_ns")
+_NUMERIC = (*PER_CALL, *SKEW, "fullest_set", "walk_mean_ns")
+
+
+def _boot_row(path: str, record: Record) -> dict[str, Any]:
+    skew, bench, latency = analyse_record(record), record["bench"], record["latency"]
+    offsets = tuple(address % 4096 for address in record_addresses(record))
+    return {
+        "path": path,
+        "boot_id": record["boot_id"],
+        "host": record["host"],
+        "label": record["label"],
+        "recorded_at": record["recorded_at"],
+        "kernel": record["kernel"]["release"],
+        "cpu": record["cpu"]["model"],
+        "rules": record["rules"]["digest"] if record["rules"] else None,
+        "clock": record["machine"]["clock"],
+        "layout": f"{hash(offsets) % (1 << 64):016x}",  # hashes of integers are the same every run
+        "verdict": skew.verdict if skew else None,
+        **{name: getattr(skew, name, None) for name in SKEW},
+        "fullest_set": max(skew.histogram) if skew else None,
+        "walk_mean_ns": latency["mean_ns"] if latency else None,
+        **{name: bench["per_call"].get(name) if bench else None for name in PER_CALL},
+    }
+
+
+def boots_frame(records: Mapping[str, Record]) -> pd.DataFrame:
+    frame = pd.DataFrame([_boot_row(path, record) for path, record in records.items()])
+    return frame.astype(dict.fromkeys(_NUMERIC, float))
+
+
+def entries_frame(records: Mapping[str, Record]) -> pd.DataFrame:
+    rows = []
+    for path, record in records.items():
+        geometry = next(iter(record_geometries(record)), None)
+        entries = zip(record["entries"] or [], record_addresses(record))
+        for position, (entry, address) in enumerate(entries, 1):
+            place = (
+                address % record["cpu"]["page_size"],
+                geometry.set_of(address) if geometry else None,
+            )
+            rows.append((path, record["boot_id"], position, *place, entry["rule"], entry["key"]))
+    columns = ["path", "boot_id", "position", "page_offset", "set", "rule", "key"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def latency_frame(records: Mapping[str, Record]) -> pd.DataFrame:
+    rows = [
+        {
+            "path": path,
+            "boot_id": record["boot_id"],
+            "clock": latency["clock"],
+            "syscall": row["name"],
+            **row,
+        }
+        for path, record in records.items()
+        if (latency := record["latency"])
+        for row in latency["syscalls"]
+    ]
+    return pd.DataFrame(rows, columns=["path", "boot_id", "clock", "syscall", *LATENCY])
+
+
+def load_records(paths: Paths) -> dict[str, Record]:
+    """Records by path, from files and folders. Each one that is skipped raises a warning."""
+    found = read_records(paths)
+    for error in found.skipped:
+        warnings.warn(f"skipped: {error}", stacklevel=2)
+    return found.records
+
+
+def load_boots(paths: Paths) -> pd.DataFrame:
+    """A row for each record: who recorded it, its skew, and its cost per call."""
+    return boots_frame(load_records(paths))
+
+
+def load_entries(paths: Paths) -> pd.DataFrame:
+    """A row for each entry of each record's exit list."""
+    return entries_frame(load_records(paths))
+
+
+def load_latency(paths: Paths) -> pd.DataFrame:
+    """A row for each syscall that each record timed."""
+    return latency_frame(load_records(paths))

@@ -1,0 +1,116 @@
+"""Finding, checking and opening records."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Union, cast
+
+import msgspec
+
+from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.inputs import input_name, read_input
+from auditlens.analysis.schema import FORMAT, MAX_ENTRIES, Record
+from auditlens.analysis.skew import Geometry
+
+Paths = Union[str, Path, Iterable[Union[str, Path]]]
+
+_ADDRESS = re.compile(r"0x[0-9a-f]{1,16}")
+_MASK = re.compile(r"0x[0-9a-f]{1,512}")
+_LARGEST_NUMBER = 1e20
+
+
+class NewerFormatError(AuditlensError):
+    """The record is sound, but a later release wrote it."""
+
+
+def _check_numbers(value: Any) -> None:
+    """Every number in a record is a count, a size or a time."""
+    if isinstance(value, (dict, list)):
+        for item in value.values() if isinstance(value, dict) else value:
+            if type(item) is not str:
+                _check_numbers(item)
+    elif isinstance(value, (int, float)) and abs(value) > _LARGEST_NUMBER:
+        raise ValueError("a number is out of range")
+
+
+def _check_values(record: Record) -> None:
+    entries = record["entries"] or []
+    if len(entries) > MAX_ENTRIES:
+        raise ValueError(f"more than {MAX_ENTRIES:,} entries")
+    addresses = [*(entry["address"] for entry in entries), record["context"] or "0x0"]
+    if not all(map(_ADDRESS.fullmatch, addresses)):
+        raise ValueError("an address is not hexadecimal")
+    if not all(_MASK.fullmatch(entry["mask"]) for entry in entries):
+        raise ValueError("a mask is not hexadecimal")
+    for cache in record["l1d"]:
+        Geometry(cache["sets"], cache["ways"], cache["line"], record["cpu"]["page_size"])
+    if layout := record["layout"]:
+        offsets = [layout["offsets"].get(name, -1) for name in ("list", "mask", "prio", "fields")]
+        if not all(0 <= offset < layout["entry_size"] <= 4096 for offset in offsets):
+            raise ValueError("the struct layout is impossible")
+
+
+def parse_record(text: str, name: str = "the record") -> Record:
+    """Check JSON against the format. Keys that this release does not know are kept."""
+    try:
+        data = msgspec.json.decode(text)
+        if not isinstance(data, dict) or type(data.get("format")) is not int or data["format"] < 1:
+            raise ValueError("it has no format number")
+        if data["format"] > FORMAT:
+            raise NewerFormatError(
+                f"{name} has format {data['format']}, and this release reads up to format {FORMAT}",
+                "upgrade auditlens",
+            )
+        _check_numbers(data)
+        _check_values(msgspec.convert(data, Record))
+    except NewerFormatError:
+        raise
+    except (ValueError, RecursionError, msgspec.MsgspecError, AuditlensError) as error:
+        raise AuditlensError(f"{name} is damaged or not a record: {error}") from error
+    return cast(Record, data)
+
+
+def read_record(path: str | Path) -> Record:
+    return parse_record(read_input(path), input_name(path))
+
+
+@dataclass(frozen=True)
+class RecordSet:
+    records: dict[str, Record]  # by path
+    skipped: list[AuditlensError]
+
+
+def record_files(paths: Paths) -> list[Path]:
+    """The files named, and the *.json files anywhere under the folders named, each once."""
+    files = {}
+    for path in map(Path, [paths] if isinstance(paths, (str, Path)) else paths):
+        if str(path) != "-" and not path.exists():
+            raise AuditlensError(
+                f"{path} does not exist",
+                "make records with `auditlens record` or `auditlens lab run`",
+            )
+        for file in sorted(path.rglob("*.json")) if path.is_dir() else [path]:
+            files[file.absolute()] = file
+    return list(files.values())
+
+
+def read_records(paths: Paths) -> RecordSet:
+    """Open every record that can be opened. It is an error if none can."""
+    found = RecordSet({}, [])
+    for file in record_files(paths):
+        try:
+            found.records[str(file)] = read_record(file)
+        except AuditlensError as error:
+            found.skipped.append(error)
+    if found.records:
+        return found
+    if len(found.skipped) == 1:
+        raise found.skipped[0]
+    raise AuditlensError(
+        "found no record that can be read",
+        found.skipped[0].fix if found.skipped else "make one with `sudo auditlens record`",
+        [str(error) for error in found.skipped[:20]],
+    )

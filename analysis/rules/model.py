@@ -1,0 +1,117 @@
+"""A rule as the kernel holds it."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+MASK_BITS = 2048 - 16  # the kernel clears the top 16 bits, which name syscall classes
+ALL_SYSCALLS = (1 << MASK_BITS) - 1
+UNSET = 0xFFFFFFFF
+KEY_SEPARATOR = "\x01"
+
+LISTS = {0: "user", 1: "task", 4: "exit", 5: "exclude", 6: "filesystem", 7: "io_uring"}
+ACTIONS = {0: "never", 2: "always"}
+PERMISSIONS = {"r": 4, "w": 2, "x": 1, "a": 8}
+OPERATORS = {
+    0x08000000: "&",
+    0x10000000: "<",
+    0x20000000: ">",
+    0x30000000: "!=",
+    0x40000000: "=",
+    0x48000000: "&=",
+    0x50000000: "<=",
+    0x60000000: ">=",
+}
+
+
+def _numbered(first: int, names: str) -> dict[int, str]:
+    return dict(enumerate(names.split(), first))
+
+
+FIELDS = {
+    **_numbered(0, "pid uid euid suid fsuid gid egid sgid fsgid auid pers arch msgtype"),
+    **_numbered(13, "subj_user subj_role subj_type subj_sen subj_clr ppid"),
+    **_numbered(19, "obj_user obj_role obj_type obj_lev_low obj_lev_high"),
+    **_numbered(24, "loginuid_set sessionid fstype"),
+    **_numbered(100, "devmajor devminor inode exit success path perm dir filetype"),
+    **_numbered(109, "obj_uid obj_gid field_compare exe saddr_fam"),
+    **_numbered(200, "a0 a1 a2 a3"),
+    210: "key",
+}
+LABEL_FIELDS = frozenset(FIELDS[code] for code in (*range(13, 18), *range(19, 24)))
+STRING_FIELDS = LABEL_FIELDS | {"path", "dir", "exe", "key"}
+# The two sides of each -C comparison.
+COMPARISONS = _numbered(
+    1,
+    """uid,obj_uid gid,obj_gid euid,obj_uid egid,obj_gid auid,obj_uid suid,obj_uid sgid,obj_gid
+    fsuid,obj_uid fsgid,obj_gid uid,auid uid,euid uid,fsuid uid,suid auid,fsuid auid,suid auid,euid
+    euid,suid euid,fsuid suid,fsuid gid,egid gid,fsgid gid,sgid egid,fsgid egid,sgid sgid,fsgid""",
+)
+
+
+class Field(NamedTuple):
+    name: str
+    op: str
+    value: int | str
+
+
+@dataclass(frozen=True)
+class Rule:
+    list: str
+    action: str
+    mask: int  # bit n is set if the rule covers syscall n
+    fields: tuple[Field, ...]
+
+    def field(self, name: str) -> Field | None:
+        return next((field for field in self.fields if field.name == name), None)
+
+    def covers(self, syscall: int) -> bool:
+        return bool(self.mask >> syscall & 1)
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        field = self.field("key")
+        return tuple(str(field.value).split(KEY_SEPARATOR)) if field else ()
+
+    @property
+    def key(self) -> str | None:
+        return ",".join(self.keys) or None
+
+    @property
+    def hashed(self) -> bool:
+        """File watches live in a hash table by inode, and cost only calls that name a file."""
+        return any(f.name == "path" or (f.name, f.op) == ("inode", "=") for f in self.fields)
+
+    @property
+    def on_exit_list(self) -> bool:
+        return self.list == "exit" and not self.hashed
+
+
+def mask_of(syscalls: Iterable[int]) -> int:
+    return sum(1 << number for number in set(syscalls))
+
+
+def syscalls_in(mask: int) -> list[int]:
+    return [number for number, bit in enumerate(reversed(f"{mask:b}")) if bit == "1"]
+
+
+_HEADER = struct.Struct("<III256s64I64I64II")
+
+
+def decode_rule(data: bytes) -> Rule:
+    """Read a `struct audit_rule_data`, as netlink lists it."""
+    flags, action, count, mask, *words = _HEADER.unpack_from(data)
+    position = _HEADER.size
+    fields = []
+    for code, value, operator in zip(words[:count], words[64:], words[128:]):
+        name = FIELDS.get(code, f"f{code}")
+        if name in STRING_FIELDS:
+            start, position = position, position + value
+            value = data[start:position].decode(errors="backslashreplace")
+        fields.append(Field(name, OPERATORS[operator], value))
+    return Rule(
+        LISTS.get(flags, str(flags)), ACTIONS[action], int.from_bytes(mask, "little"), tuple(fields)
+    )

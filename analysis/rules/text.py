@@ -1,0 +1,71 @@
+"""Rules as text, in auditctl's syntax."""
+
+from __future__ import annotations
+
+import errno
+
+from auditlens.analysis import syscalls
+from auditlens.analysis.rules.model import (
+    ALL_SYSCALLS,
+    COMPARISONS,
+    PERMISSIONS,
+    UNSET,
+    Field,
+    Rule,
+    syscalls_in,
+)
+
+
+def _letters(perm: int) -> str:
+    return "".join(letter for letter, bit in PERMISSIONS.items() if perm & bit)
+
+
+def _value(field: Field) -> str:
+    name, _, value = field
+    if isinstance(value, str):
+        return value.replace("\\", "\\\\").replace(" ", "\\ ")
+    if name == "arch":
+        return "b64" if value >> 31 else "b32"
+    if name == "perm":
+        return _letters(value)
+    if name in ("a0", "a1", "a2", "a3"):
+        return f"0x{value:X}"
+    if name == "exit" and value >> 31:
+        return f"-{errno.errorcode.get((1 << 32) - value, (1 << 32) - value)}"
+    return "-1" if value == UNSET and name in ("auid", "sessionid") else str(value)
+
+
+def _option(field: Field) -> str:
+    if field.name == "field_compare" and field.value in COMPARISONS:
+        return "-C " + COMPARISONS[int(field.value)].replace(",", field.op)
+    return f"-F {field.name}{field.op}{_value(field)}"
+
+
+def rule_abi(rule: Rule, machine: str) -> str:
+    """The ABI whose names the rule's syscall numbers go by."""
+    arch = rule.field("arch")
+    return syscalls.ABI_NAMES.get(int(arch.value), machine) if arch else machine
+
+
+def _is_watch(rule: Rule) -> bool:
+    shape = [(field.name, field.op) for field in rule.fields if field.name != "key"]
+    return (rule.list, rule.action, rule.mask) == ("exit", "always", ALL_SYSCALLS) and shape in (
+        [("path", "="), ("perm", "=")],
+        [("dir", "="), ("perm", "=")],
+    )
+
+
+def format_rule(rule: Rule, machine: str) -> str:
+    """The rule as `auditctl -l` prints it, except that a `never` rule is never shown as -w."""
+    keys = [_value(Field("key", "=", key)) for key in rule.keys]
+    fields = [field for field in rule.fields if field.name != "key"]
+    if _is_watch(rule):
+        words = [f"-w {_value(fields[0])} -p {_value(fields[1])}", *(f"-k {key}" for key in keys)]
+        return " ".join(words)
+    words = [f"-a {rule.action},{rule.list}", *(_option(f) for f in fields if f.name == "arch")]
+    if rule.list in ("exit", "io_uring"):
+        table = syscalls.names(rule_abi(rule, machine)) if rule.list == "exit" else {}
+        calls = (table.get(number, str(number)) for number in syscalls_in(rule.mask))
+        words.append("-S " + ("all" if rule.mask == ALL_SYSCALLS else ",".join(calls)))
+    words += (_option(field) for field in fields if field.name != "arch")
+    return " ".join([*words, *(f"-F key={key}" for key in keys)])

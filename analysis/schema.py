@@ -1,0 +1,131 @@
+"""The record format. The collector builds these types, and the reader checks files against them.
+
+docs/record-format.md describes each key. A key added to format 1 must be optional.
+"""
+
+from typing import Optional, TypedDict
+
+FORMAT = 1
+MAX_ENTRIES = 16384
+
+
+class Kernel(TypedDict):
+    release: str
+    version: str
+    arch: str
+    cmdline: Optional[str]
+
+
+class Cpu(TypedDict):
+    model: str
+    count: int
+    page_size: int
+    pcid: Optional[bool]
+    huge_pages: Optional[str]
+
+
+class Cache(TypedDict):
+    sets: int
+    ways: int
+    line: int
+    cpus: list[int]
+
+
+class MachineInfo(TypedDict):
+    emulated: bool
+    clock: str  # "wall", "emulated" or "instructions"
+    hypervisor: Optional[str]
+
+
+class Slab(TypedDict):
+    arguments: list[str]
+    config: Optional[list[str]]
+    kmalloc_512_stride: Optional[int]
+
+
+class Layout(TypedDict):
+    entry_size: int
+    offsets: dict[str, int]
+    context_size: int
+    context_major: int
+
+
+class Entry(TypedDict):
+    address: str
+    rule: str
+    key: Optional[str]
+    mask: str
+
+
+class RuleSet(TypedDict):
+    digest: str
+    loaded: list[str]
+
+
+class Distribution(TypedDict):
+    samples: int
+    preempted: int
+    mean_ns: Optional[float]
+    p50_ns: Optional[float]
+    p90_ns: Optional[float]
+    p99_ns: Optional[float]
+    max_ns: Optional[float]
+    histogram: list[tuple[float, float, int]]  # from, to, count
+
+
+class SyscallLatency(Distribution):
+    name: str
+    number: Optional[int]
+
+
+class Latency(Distribution):
+    probe: str
+    functions: list[str]
+    clock: str
+    duration_s: float
+    probe_cost_ns: float
+    missed: int
+    syscalls: list[SyscallLatency]
+
+
+class Bench(TypedDict):
+    workload: str
+    calls: int
+    cpu: Optional[int]
+    source: str
+    per_call: dict[str, Optional[float]]  # ns, cycles, l1d_misses and other counters
+
+
+class Lab(TypedDict):
+    kernel: str
+    userland: str
+    boot: int
+    rule_errors: list[str]
+
+
+class _OptionalParts(TypedDict, total=False):
+    lab: Lab
+
+
+class Record(_OptionalParts):
+    format: int
+    version: str
+    recorded_at: str
+    boot_id: str
+    host: str
+    label: Optional[str]
+    redacted: bool
+    kernel: Kernel
+    cpu: Cpu
+    l1d: list[Cache]
+    machine: MachineInfo
+    mitigations: dict[str, str]
+    slab: Slab
+    audit: Optional[dict[str, int]]
+    rules: Optional[RuleSet]
+    layout: Optional[Layout]
+    context: Optional[str]
+    entries: Optional[list[Entry]]
+    latency: Optional[Latency]
+    bench: Optional[Bench]
+    not_measured: dict[str, str]  # why each null is null

@@ -1,0 +1,227 @@
+"""How a list's entries fall into the sets of the L1d cache."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from functools import cache
+from typing import Any
+
+from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.schema import Cache, Layout, Record
+
+# For bare addresses, which come without BTF. It holds from Linux 5.10 to 7.x, on 64-bit CPUs.
+USUAL_LAYOUT: Layout = {
+    "entry_size": 408,
+    "offsets": {"list": 0, "mask": 48, "field_count": 308, "fields": 320, "prio": 400},
+    "context_size": 0,
+    "context_major": 0,
+}
+HIGHEST_SYSCALL = 511
+
+
+@dataclass(frozen=True)
+class Geometry:
+    sets: int = 64
+    ways: int = 8
+    line: int = 64
+    page_size: int = 4096
+
+    def __post_init__(self) -> None:
+        if not (
+            1 <= self.sets <= 4096 and 1 <= self.ways <= 64 and self.line in (16, 32, 64, 128, 256)
+        ):
+            raise AuditlensError(
+                f"no L1d has {self}",
+                "give 1-4096 sets, 1-64 ways and a line of 16, 32, ... 256 bytes",
+            )
+        if not 4096 <= self.page_size <= 65536 or self.page_size & self.page_size - 1:
+            raise AuditlensError(f"no page has {self.page_size} bytes")
+
+    def __str__(self) -> str:
+        return f"{self.sets} sets x {self.ways} ways, {self.line}-byte lines"
+
+    def set_of(self, address: int) -> int:
+        return address // self.line % self.sets
+
+    def histogram(self, addresses: Iterable[int]) -> list[int]:
+        counts = [0] * self.sets
+        for address in addresses:
+            counts[self.set_of(address)] += 1
+        return counts
+
+    def overflow(self, histogram: Iterable[int]) -> int:
+        return sum(count - self.ways for count in histogram if count > self.ways)
+
+
+@dataclass(frozen=True)
+class Member:
+    position: int  # in walk order, from 1
+    page_offset: int
+    rule: str | None
+
+
+@dataclass(frozen=True)
+class OverflowingSet:
+    set: int
+    members: list[Member]
+
+
+@dataclass(frozen=True)
+class SecondLine:
+    """Syscalls from `from_syscall` up find their bit of the mask in another line of each entry."""
+
+    from_syscall: int
+    histogram: list[int]  # of both lines
+    overflow_lines: int
+
+
+@dataclass(frozen=True)
+class Skew:
+    entries: int
+    geometry: Geometry
+    histogram: list[int]  # entries per set, over all sets
+    reachable_sets: list[int]
+    capacity: int
+    spread: float
+    spread_best: float
+    spread_random: float
+    overflow_lines: int
+    overflow_chance: float | None  # of any overflow, if the entries were placed at random
+    overflowing_sets: list[OverflowingSet]
+    second_line: SecondLine | None
+    context_set: int | None
+    layout_source: str  # "btf" or "assumed"
+    uncertain: bool  # the set index reaches above the page offset
+
+    @property
+    def verdict(self) -> str:
+        if not self.entries:
+            return "empty"
+        if self.entries > self.capacity:
+            return "over-capacity"
+        return "overflow" if self.overflow_lines else "fits"
+
+    def as_json(self) -> dict[str, Any]:
+        return {"verdict": self.verdict, **asdict(self)}
+
+
+def spread_of(counts: Sequence[int]) -> float:
+    """The population standard deviation."""
+    return math.sqrt(len(counts) * sum(n * n for n in counts) - sum(counts) ** 2) / len(counts)
+
+
+def even_counts(entries: int, sets: int) -> list[int]:
+    return [entries // sets + (index < entries % sets) for index in range(sets)]
+
+
+def random_spread(entries: int, sets: int) -> float:
+    """The mean spread of random placement, whose square follows a chi-squared law closely."""
+    if sets == 1:
+        return 0.0
+    chi_mean = math.sqrt(2) * math.exp(math.lgamma(sets / 2) - math.lgamma((sets - 1) / 2))
+    return math.sqrt(entries) / sets * chi_mean
+
+
+@cache
+def overflow_chance(entries: int, sets: int, ways: int) -> float | None:
+    """Exact, by counting the placements that leave every set within its ways."""
+    if entries > sets * ways:
+        return 1.0
+    if entries * sets * ways > 300_000:
+        return None
+    fitting = [1] + [0] * entries
+    for _ in range(sets):
+        fitting = [
+            sum(
+                math.comb(total, here) * fitting[total - here]
+                for here in range(min(ways, total) + 1)
+            )
+            for total in range(entries + 1)
+        ]
+    return float(1 - fitting[entries] / sets**entries)
+
+
+def _reachable(heads: Sequence[int], geometry: Geometry, entry_size: int) -> list[int]:
+    """Slab objects are aligned to their rounded-up size, unless the addresses say otherwise."""
+    first = heads[0] if heads else 0
+    alignment = math.gcd(1 << (entry_size - 1).bit_length(), *(head - first for head in heads))
+    step = math.gcd(max(alignment // geometry.line, 1), geometry.sets)
+    return list(range(geometry.set_of(first) % step, geometry.sets, step))
+
+
+def _second_line(addresses: Sequence[int], geometry: Geometry, layout: Layout) -> SecondLine | None:
+    node, mask, line = layout["offsets"]["list"], layout["offsets"]["mask"], geometry.line
+    for syscall in range(0, HIGHEST_SYSCALL, 32):
+        word = mask + syscall // 8
+        if word // line != node // line:
+            both = geometry.histogram(a + offset for a in addresses for offset in (node, word))
+            return SecondLine(syscall, both, geometry.overflow(both))
+    return None
+
+
+def analyse_layout(
+    addresses: Sequence[int],
+    geometry: Geometry,
+    layout: Layout | None = None,
+    rules: Sequence[str] | None = None,
+    context: int | None = None,
+) -> Skew:
+    """The skew of entries at `addresses`, given in walk order."""
+    struct = layout or USUAL_LAYOUT
+    heads = [address + struct["offsets"]["list"] for address in addresses]
+    histogram = geometry.histogram(heads)
+    reachable = _reachable(heads, geometry, struct["entry_size"])
+    crowded = {index: list[Member]() for index in reachable if histogram[index] > geometry.ways}
+    for index, head in enumerate(heads):
+        if (members := crowded.get(geometry.set_of(head))) is not None:
+            offset = addresses[index] % geometry.page_size
+            members.append(Member(index + 1, offset, rules[index] if rules else None))
+    return Skew(
+        entries=len(heads),
+        geometry=geometry,
+        histogram=histogram,
+        reachable_sets=reachable,
+        capacity=len(reachable) * geometry.ways,
+        spread=spread_of([histogram[index] for index in reachable]),
+        spread_best=spread_of(even_counts(len(heads), len(reachable))),
+        spread_random=random_spread(len(heads), len(reachable)),
+        overflow_lines=geometry.overflow(histogram),
+        overflow_chance=overflow_chance(len(heads), len(reachable), geometry.ways),
+        overflowing_sets=[OverflowingSet(*item) for item in crowded.items()],
+        second_line=_second_line(addresses, geometry, struct),
+        context_set=geometry.set_of(context + struct["context_major"]) if context else None,
+        layout_source="btf" if layout else "assumed",
+        uncertain=geometry.sets * geometry.line > geometry.page_size,
+    )
+
+
+def record_addresses(record: Record) -> list[int]:
+    return [int(entry["address"], 16) for entry in record["entries"] or []]
+
+
+def record_geometries(record: Record) -> list[Geometry]:
+    """One for each type of core, that of the core which ran the benchmark first."""
+
+    def elsewhere(cache: Cache) -> bool:
+        return not record["bench"] or record["bench"]["cpu"] not in cache["cpus"]
+
+    return [
+        Geometry(cache["sets"], cache["ways"], cache["line"], record["cpu"]["page_size"])
+        for cache in sorted(record["l1d"], key=elsewhere)
+    ]
+
+
+def analyse_record(record: Record, geometry: Geometry | None = None) -> Skew | None:
+    """None if the record lacks the entries or the cache's geometry."""
+    geometry = geometry or next(iter(record_geometries(record)), None)
+    if record["entries"] is None or geometry is None:
+        return None
+    return analyse_layout(
+        record_addresses(record),
+        geometry,
+        record["layout"],
+        [entry["rule"] for entry in record["entries"]],
+        int(record["context"], 16) if record["context"] else None,
+    )

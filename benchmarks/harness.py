@@ -1,0 +1,76 @@
+"""What the benchmarks share."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+from auditlens.lab.audit import load_rules
+from auditlens.lab.guest import Guest
+
+Case = TypeVar("Case")
+LOOP = "/opt/auditlens/bench/bin/x86_64/loop"
+ONE_RULE = "-a always,exit -F arch=b64 -S reboot -F auid=7000"
+
+
+@dataclass(frozen=True)
+class Figure:
+    case: str
+    name: str
+    value: float
+    low: float = -math.inf
+    high: float = math.inf
+
+    @property
+    def met(self) -> bool:
+        return self.low <= self.value <= self.high
+
+    def row(self) -> list[str]:
+        bounds = [
+            f"{sign} {n:g}" for sign, n in ((">=", self.low), ("<=", self.high)) if math.isfinite(n)
+        ]
+        value = f"{self.value:,.0f}" if abs(self.value) >= 100 else f"{self.value:.3f}"
+        return [
+            self.case,
+            self.name,
+            value,
+            ", ".join(bounds),
+            ("met" if self.met else "MISSED") if bounds else "",
+        ]
+
+
+def two_at_a_time(measure: Callable[[Case], list[Figure]], cases: Iterable[Case]) -> list[Figure]:
+    with ThreadPoolExecutor(2) as pool:
+        return [figure for figures in pool.map(measure, cases) for figure in figures]
+
+
+def replace_rules(guest: Guest, rules: str) -> None:
+    guest.check("auditctl -D")
+    load_rules(guest, rules)
+
+
+def per_call(output: str) -> float:
+    """From the line that the loop prints."""
+    timing = json.loads(next(line for line in output.splitlines() if line.startswith('{"calls"')))
+    return float(timing["ns"] / timing["calls"])
+
+
+def loop_cost(guest: Guest, workload: str = "getpid", calls: int = 50_000) -> float:
+    """The best of three, in guest ns per call."""
+    return min(per_call(guest.check(f"{LOOP} {workload} {calls}")) for _ in range(3))
+
+
+@contextmanager
+def in_background(guest: Guest, command: str, settle: int = 8) -> Iterator[None]:
+    """Run a tool until the block ends, then interrupt it. Its output is in /tmp/background."""
+    guest.check(
+        f"setsid -f sh -c 'echo $$ >/tmp/pid; exec \"$@\"' - {command} >/tmp/background 2>&1;"
+        f"sleep {settle}"
+    )
+    yield
+    guest.check("pid=$(cat /tmp/pid); kill -INT $pid; while [ -d /proc/$pid ]; do sleep 1; done")

@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The few kernel types that the programs read. CO-RE resolves every offset at load time.
+ *
+ * The programs use no loops and no global data, and keep to 4,096 instructions, which is what
+ * the verifiers of old kernels accept.
+ */
+#pragma once
+
+typedef unsigned char __u8, u8;
+typedef unsigned short __u16, __be16;
+typedef unsigned int __u32, __be32, __wsum, u32;
+typedef unsigned long long __u64, u64;
+typedef short __s16;
+typedef int __s32;
+typedef long long __s64;
+
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_core_read.h>
+
+enum { MAP_HASH = 1, MAP_ARRAY = 2, MAP_PERCPU_ARRAY = 6 };
+
+#define DEFINE_MAP(name, kind, value_type, entries) \
+	struct {                                    \
+		__uint(type, kind);                 \
+		__uint(max_entries, entries);       \
+		__type(key, u32);                   \
+		__type(value, value_type);          \
+	} name SEC(".maps")
+
+static __always_inline void *lookup(void *map, u32 key)
+{
+	return bpf_map_lookup_elem(map, &key);
+}
+
+/* The n-th argument (from 0) of a function under a kprobe. */
+#if defined(__TARGET_ARCH_x86)
+#define KPROBE_ARG(regs, n) (((u64 *)(regs))[(n) < 4 ? 14 - (n) : 13 - (n)])
+#else
+#define KPROBE_ARG(regs, n) (((u64 *)(regs))[n])
+#endif
+
+#define AUDIT_ARCH_64BIT 0x80000000
+#define AUDIT_MASK_WORDS 64
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct list_head {
+	struct list_head *next;
+};
+
+struct audit_krule {
+	u32 action;
+	u32 mask[AUDIT_MASK_WORDS];
+	u32 field_count;
+	char *filterkey;
+	void *fields;
+	struct list_head list;
+	u64 prio;
+};
+
+struct audit_entry {
+	struct list_head list;
+	struct audit_krule rule;
+};
+
+struct audit_context {
+	int major;
+	int arch;
+};
+
+struct task_struct {
+	int pid;
+	int tgid;
+	void *mm;
+	unsigned long nivcsw;
+	struct list_head tasks;
+	struct task_struct *group_leader;
+	struct audit_context *audit_context;
+};
+
+#pragma clang attribute pop
+
+#define OFFSET_OF(type, member) __builtin_preserve_field_info(((type *)0)->member, BPF_FIELD_BYTE_OFFSET)
+
+static __always_inline struct task_struct *current_task(void)
+{
+	return (struct task_struct *)bpf_get_current_task();
+}
+
+/* bpf_probe_read_kernel is for GPL-compatible programs only. */
+char LICENSE[] SEC("license") = "GPL";

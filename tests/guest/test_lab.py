@@ -1,0 +1,44 @@
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from auditlens.analysis import load_boots
+
+pytestmark = pytest.mark.usefixtures("own_guests")
+
+
+def test_an_interrupted_run_resumes(cli, tmp_path):
+    words = ["lab", "run", "--boots", "2", "-o", str(tmp_path)]
+    first = tmp_path / "boot-001.json"
+    with subprocess.Popen([sys.executable, "-m", "auditlens", *words]) as run:
+        while not first.exists() and run.poll() is None:
+            time.sleep(0.1)
+        run.send_signal(signal.SIGINT)
+    assert run.returncode == 130
+    kept = first.read_bytes()
+
+    assert cli(*words, "--json").json["resumed"] == 1
+    assert first.read_bytes() == kept
+    boots = load_boots(tmp_path)
+    assert (boots["boot_id"].nunique(), list(boots["entries"])) == (2, [37, 37])
+    assert "other settings (kernel)" in cli(*words, "--kernel", "6.1").stderr
+
+
+def test_exec_relays_output_and_status_and_has_no_network(cli, tmp_path):
+    (tmp_path / "a file").write_text("hello\n")
+    script = 'cat "$1"; ls /sys/class/net; auditctl -l | wc -l; echo oops >&2; exit 7'
+    options = ["--rules", "default", "--copy", tmp_path / "a file"]
+    done = cli("lab", "exec", *options, "--", "sh", "-c", script, "-", "a file")
+    assert (done.status, done.stdout) == (7, "hello\nlo\n37\n")
+    assert done.stderr.endswith("oops\n")
+
+
+def test_a_hung_guest_is_killed_and_its_console_shown(cli):
+    hang = "echo '<0>last words' >/dev/kmsg; sleep 9999"
+    done = cli("lab", "exec", "--timeout", 35, "--", hang)
+    assert done.status == 2
+    assert "after 35 s and was killed" in done.stderr
+    assert "] last words" in done.stderr or "still booting" in done.stderr

@@ -1,0 +1,60 @@
+"""The guests that tests share. A worker keeps one booted, and tests are grouped to reuse it."""
+
+import json
+
+import pytest
+
+from auditlens.lab.audit import DEFAULT_RULES, load_rules, start_auditd
+from auditlens.lab.guest import Guest
+from auditlens.lab.machine import Machine
+
+LOOP = "/opt/auditlens/bench/bin/$(uname -m)/loop"
+KERNELS = ("5.10", "6.1", "6.12", "7.x")
+MACHINES = {
+    "5.10": Machine("5.10", cpus=2),
+    "6.1": Machine("6.1", cpus=2),
+    "6.12": Machine("6.12", cpus=2),
+    "7.x": Machine("7.x", "trixie", cpus=2),
+    "6.12-preempt": Machine("6.12", cpus=2, append="preempt=full"),
+}
+
+
+def on(*names, slow=()):
+    """Run a test in each of these guests, and under `make test-all` in the `slow` ones too."""
+    cases = [*names, *(pytest.param(name, marks=pytest.mark.slow) for name in slow)]
+    return pytest.mark.parametrize("guest", cases, indirect=True)
+
+
+class TestGuest(Guest):
+    __test__ = False
+    spoiled = False  # set it after a change that only a reboot undoes
+
+    def rules(self, text):
+        """Replace the rules. Returns the lines that did not load."""
+        self.check("auditctl -D")
+        return load_rules(self, text)
+
+    def json(self, arguments):
+        return json.loads(self.check(f"auditlens {arguments}"))
+
+    def reset(self):
+        self.check("auditctl -D; auditctl -e 1 -b 8192 --backlog_wait_time 15000; rm -rf /work/*")
+        self.rules(DEFAULT_RULES.read_text())
+
+
+class Pool:
+    def __init__(self):
+        self.name = self.guest = None
+
+    def close(self):
+        if self.guest:
+            self.guest.__exit__()
+        self.name = self.guest = None
+
+    def get(self, name):
+        if name != self.name or self.guest.spoiled:
+            self.close()
+            self.guest, self.name = TestGuest(MACHINES[name]).__enter__(), name
+            start_auditd(self.guest)
+        self.guest.reset()
+        return self.guest

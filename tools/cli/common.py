@@ -1,0 +1,76 @@
+"""Arguments and output that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from auditlens.report.text import printable
+
+Number = TypeVar("Number", int, float)
+
+
+def add_command(commands: Any, name: str, summary: str, example: str) -> argparse.ArgumentParser:
+    parser: argparse.ArgumentParser = commands.add_parser(
+        name,
+        help=summary,
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog="example:\n" + "\n".join(f"  {line}" for line in example.splitlines()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    return parser
+
+
+def bounded(kind: Callable[[str], Number], low: float, high: float) -> Callable[[str], Number]:
+    def number(text: str) -> Number:
+        if not low <= (value := kind(text)) <= high:
+            raise argparse.ArgumentTypeError(f"must be from {low:g} to {high:g}")
+        return value
+
+    return number
+
+
+count = bounded(int, 1, 1e15)
+seconds = bounded(float, 0.01, 3600)
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def add_probe(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--probe",
+        choices=("auto", "fentry", "kprobe"),
+        default="auto",
+        help="probe type (default: fentry where it attaches)",
+    )
+
+
+def say(line: str) -> None:
+    """Progress, warnings and errors."""
+    print(printable(line), file=sys.stderr)
+
+
+def warn(message: str) -> None:
+    say(f"warning: {message}")
+
+
+def show(lines: Iterable[str]) -> None:
+    text = "".join(f"{printable(line)}\n" for line in lines)
+    encoding = sys.stdout.encoding or "utf-8"
+    sys.stdout.write(text.encode(encoding, "replace").decode(encoding))
+
+
+def show_json(result: object) -> None:
+    print(json.dumps(result, indent=2, allow_nan=False))
+
+
+def emit(args: argparse.Namespace, result: object, lines: Iterable[str]) -> None:
+    if args.json:
+        show_json(result)
+    else:
+        show(lines)

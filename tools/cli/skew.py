@@ -1,0 +1,32 @@
+from __future__ import annotations
+
+import argparse
+
+from auditlens.analysis.skew import analyse_layout, analyse_record
+from auditlens.cli.common import add_json, count, emit
+from auditlens.cli.layouts import add_layout, override, read_layout
+from auditlens.report.skew import skew_lines
+
+EXAMPLE = "auditlens skew boot-001.json\nauditlens skew addresses.txt --sets 64 --ways 12"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_layout(parser)
+    for name, meaning in (("sets", "sets"), ("ways", "ways"), ("line", "bytes per line")):
+        parser.add_argument(
+            f"--{name}",
+            type=count,
+            metavar="N",
+            help=f"L1d {meaning} (default: the record's, or for addresses, this machine's)",
+        )
+    add_json(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    given = read_layout(args)
+    geometry = override(given.geometry, sets=args.sets, ways=args.ways, line=args.line)
+    recorded = analyse_record(given.record, geometry) if given.record else None
+    skew = recorded or analyse_layout(given.addresses, geometry)
+    emit(args, skew.as_json(), skew_lines(skew))
+    return 0

@@ -1,0 +1,161 @@
+"""What must hold before anything can be measured. `doctor` and every command share these."""
+
+from __future__ import annotations
+
+import errno
+import os
+import platform
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from auditlens.analysis import syscalls
+from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.rules.match import matches
+from auditlens.analysis.rules.text import format_rule
+from auditlens.host import netlink, symbols
+from auditlens.host.facts import read_text
+
+KERNEL_BTF = "/sys/kernel/btf/vmlinux"
+INITIAL_NAMESPACES = {"pid": 0xEFFFFFFC, "user": 0xEFFFFFFD}  # their fixed inode numbers
+CAP_SYS_ADMIN, CAP_AUDIT_CONTROL, CAP_PERFMON, CAP_BPF = 21, 30, 38, 39
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: str  # "ok", "warn", "fail" or "skipped"
+    detail: str
+    fix: str = ""
+
+
+Check = Callable[[], Finding]
+
+
+def check_architecture() -> Finding:
+    if platform.machine() not in syscalls.COMPAT_ABI:
+        return Finding("fail", f"{platform.machine()} is not supported", "use x86_64 or aarch64")
+    return Finding("ok", f"Linux {platform.release()} on {platform.machine()}")
+
+
+def check_container() -> Finding:
+    for kind, initial in INITIAL_NAMESPACES.items():
+        path = f"/proc/self/ns/{kind}"
+        if os.path.exists(path) and os.stat(path).st_ino != initial:
+            return Finding(
+                "fail",
+                f"this is a container: audit answers only in the host's {kind} namespace",
+                "run on the host, or in a privileged container with --pid=host --userns=host",
+            )
+    return Finding("ok", "in the host's namespaces")
+
+
+def check_privileges() -> Finding:
+    found = re.search(r"CapEff:\s*(\w+)", read_text("/proc/self/status") or "")
+    held = {bit for bit in range(64) if found and int(found[1], 16) >> bit & 1}
+    if CAP_AUDIT_CONTROL in held and (CAP_SYS_ADMIN in held or {CAP_BPF, CAP_PERFMON} <= held):
+        return Finding("ok", "may read audit rules and load BPF programs")
+    if os.geteuid():
+        return Finding("fail", "not root: reading audit rules and loading BPF need it", "use sudo")
+    return Finding(
+        "fail",
+        "root here lacks capabilities, as in a container",
+        "grant CAP_AUDIT_CONTROL, CAP_BPF, CAP_PERFMON and CAP_SYSLOG",
+    )
+
+
+def check_audit() -> Finding:
+    try:
+        status = netlink.read_status()
+    except OSError as error:
+        if error.errno == errno.EPROTONOSUPPORT:
+            return Finding(
+                "fail",
+                "audit is off until reboot (audit=0, or not built in), so it costs nothing",
+                "to measure it, boot with audit=1",
+            )
+        return Finding("fail", f"audit does not answer over netlink: {error}", "run on the host")
+    if not status["enabled"]:
+        return Finding(
+            "fail", "audit is off, so no rules are walked", "to measure it, run `auditctl -e 1`"
+        )
+    daemon = f"auditd is process {status['pid']}" if status["pid"] else "no auditd"
+    return Finding("ok", f"audit is on{', locked' if status['enabled'] == 2 else ''}; {daemon}")
+
+
+def check_rules() -> Finding:
+    rules = netlink.read_rules()
+    facts = {"arch": syscalls.ABI_CODES[platform.machine()]}
+    task_rules = [rule for rule in rules if rule.list == "task"]
+    if task_rules and task_rules[0].action == "never" and matches(task_rules[0], facts):
+        return Finding(
+            "fail",
+            "a never,task rule hides every new process from audit, so they walk no rules",
+            "to measure the rules, remove `-a never,task` from /etc/audit/rules.d and reload",
+        )
+    if not any(rule.list in ("exit", "task", "io_uring") for rule in rules):
+        return Finding(
+            "fail",
+            "no rules are loaded for syscalls, so there is no list to walk",
+            "load them with `augenrules --load`, or try them with `auditlens lab run --rules FILE`",
+        )
+    if hiding := [format_rule(r, platform.machine()) for r in task_rules if r.action == "never"]:
+        return Finding("warn", f"some processes are hidden from audit by: {hiding[0]}")
+    walked = sum(rule.on_exit_list for rule in rules)
+    return Finding("ok", f"{len(rules)} rules, {walked} of them on the exit list")
+
+
+def check_lockdown() -> Finding:
+    if "[confidentiality]" in (read_text("/sys/kernel/security/lockdown") or ""):
+        return Finding(
+            "fail",
+            "kernel lockdown is in confidentiality mode, which forbids reading kernel memory",
+            "boot with lockdown=integrity, or try the rules with `auditlens lab run`",
+        )
+    return Finding("ok", "BPF may read kernel memory")
+
+
+def check_btf() -> Finding:
+    if not os.path.exists(KERNEL_BTF):
+        return Finding(
+            "fail",
+            f"this kernel has no BTF ({KERNEL_BTF} is missing)",
+            "use a kernel built with CONFIG_DEBUG_INFO_BTF",
+        )
+    return Finding("ok", KERNEL_BTF)
+
+
+def check_symbols() -> Finding:
+    if not any(symbols.audit_symbols().values()):
+        level = read_text("/proc/sys/kernel/kptr_restrict")
+        return Finding(
+            "fail",
+            f"kernel addresses are hidden (kernel.kptr_restrict is {level})",
+            "run `sysctl kernel.kptr_restrict=1`" if level == "2" else "grant CAP_SYSLOG",
+        )
+    return Finding("ok", "kernel addresses are visible")
+
+
+def context_finding(own_context: int) -> Finding:
+    if own_context:
+        return Finding("ok", "new processes get an audit context")
+    return Finding(
+        "fail",
+        "this process has no audit context, so its syscalls walk no rules",
+        "a never,task rule matches it, or audit was first enabled after it started",
+    )
+
+
+ACCESS: tuple[Check, ...] = (check_architecture, check_container, check_privileges)
+AUDIT: tuple[Check, ...] = (check_audit, check_rules)
+TRACING: tuple[Check, ...] = (check_lockdown, check_btf, check_symbols)
+
+
+def insist(finding: Finding) -> None:
+    if finding.status == "fail":
+        raise AuditlensError(finding.detail, finding.fix)
+
+
+def require(checks: Iterable[Check]) -> None:
+    """Raise the first failure."""
+    for check in checks:
+        insist(check())

@@ -1,0 +1,29 @@
+"""Setting up audit inside a guest."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from auditlens.lab.guest import Guest
+
+DEFAULT_RULES = Path(__file__).with_name("default.rules")
+AUDIT_LOG = "/var/log/audit/audit.log"
+
+
+def start_auditd(guest: Guest) -> None:
+    """Start the daemon, without log rotation. Under audit=0 there is nothing to start."""
+    guest.check(
+        "auditctl -s >/dev/null 2>&1 || exit 0; "
+        "sed -i 's/^max_log_file_action.*/max_log_file_action = IGNORE/;"
+        "s/^log_format.*/log_format = RAW/' /etc/audit/auditd.conf; auditd"
+    )
+
+
+def load_rules(guest: Guest, rules: str) -> list[str]:
+    """Load every line that loads, with the guest's auditctl. Returns the lines that did not."""
+    lines = rules.splitlines()
+    guest.put("/tmp/lab.rules", "\n".join(["-i", *lines, ""]).encode())
+    complaints = guest.run("auditctl -R /tmp/lab.rules").stderr
+    failed = {int(number) - 1 for number in re.findall(r"error in line (\d+)", complaints)}
+    return [f"line {n}: {lines[n - 1]}" for n in sorted(failed) if 0 < n <= len(lines)]

@@ -1,0 +1,151 @@
+"""The latency of the exit-list walk, per syscall."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import platform
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from ctypes import c_uint32, c_uint64
+
+from auditlens.analysis import syscalls
+from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.histogram import BUCKETS, Timings
+from auditlens.analysis.rules.model import Rule
+from auditlens.analysis.schema import Latency, SyscallLatency
+from auditlens.bench.native import binary, run_json
+from auditlens.bench.safety import flood_risk
+from auditlens.host import facts, symbols
+from auditlens.probes.libbpf import BpfError, BpfObject
+from auditlens.probes.targets import Target, walk_targets
+
+ROW_OTHER, ROW_COMPAT, ROW_CALIBRATION = 509, 510, 511
+ROW_NAMES = {ROW_OTHER: "(other numbers)", ROW_COMPAT: "(32-bit calls)"}
+CALIBRATION_ROUNDS = 5
+CALIBRATION_CALLS = 2000
+CALIBRATION_CALLS_IF_LOGGED = 4
+
+
+class _Config(ctypes.Structure):
+    _fields_ = (("exit_list", c_uint64), ("running", c_uint32), ("family_only", c_uint32))
+
+
+class _Row(ctypes.Structure):
+    _fields_ = (
+        *((name, c_uint64) for name in ("samples", "preempted", "sum_ns", "max_ns")),
+        ("buckets", c_uint32 * BUCKETS),
+    )
+
+
+class LatencyProbe(BpfObject):
+    """Loaded and calibrated, and attached only during `measure`."""
+
+    def __init__(self, target: Target, rules: Sequence[Rule]) -> None:
+        self.target = target
+        idle_function = symbols.calibration_function()
+        if not idle_function:
+            raise BpfError("this kernel has no function to calibrate the probes on")
+        targets = {}
+        if target.probe == "fentry":
+            self._pair = ("fentry_op" if target.shared else "fentry_syscall", "fexit_walk")
+            idle_pair = ("calibrate_fentry", "calibrate_fexit")
+            targets.update(dict.fromkeys(self._pair, target.functions[0]))
+            targets.update(dict.fromkeys(idle_pair, idle_function))
+        else:
+            self._pair = ("kprobe_walk", "kretprobe_walk")
+            idle_pair = ("calibrate_kprobe", "kretprobe_walk")
+        super().__init__("latency", [*self._pair, *idle_pair, "follow_fork"], targets)
+        try:
+            with target.attached(self, *self._pair):
+                pass  # loading a program does not prove that it attaches
+            with Target(target.probe, (idle_function,)).attached(self, *idle_pair):
+                self.probe_cost_ns = self._calibrate(rules)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> LatencyProbe:
+        return self
+
+    def _row(self, index: int) -> Timings:
+        total = Timings()
+        for row in self.map("rows").per_cpu(index, _Row):
+            if row.samples:
+                total += Timings(row.samples, row.preempted, row.sum_ns, row.max_ns, row.buckets[:])
+        return total
+
+    def _calibrate(self, rules: Sequence[Rule]) -> float:
+        """What the probes report for a function that does nothing: the best round's mean."""
+        logged = flood_risk(rules, symbols.CALIBRATION_SYSCALL)
+        calls = CALIBRATION_CALLS_IF_LOGGED if logged else CALIBRATION_CALLS
+        means, before = [], Timings()
+        for _ in range(CALIBRATION_ROUNDS):
+            run_json([binary("loop"), "calibrate", str(calls)])
+            after = self._row(ROW_CALIBRATION)
+            if after.timed > before.timed:
+                means.append((after.sum_ns - before.sum_ns) / (after.timed - before.timed))
+            before = after
+        if not means:
+            raise BpfError(f"a {self.target.probe} attaches but never fires")
+        return min(means)
+
+    def measure(self, workload: Callable[[], object], *, family_only: bool = False) -> Latency:
+        """Time every walk while `workload` runs; with `family_only`, in its processes only."""
+        exit_list = (symbols.exit_list_head() or 0) if self.target.shared else 0
+        with ExitStack() as stack:
+            if family_only:
+                self.map("launcher").set(0, c_uint32(os.getpid()))
+                stack.enter_context(self.attached("follow_fork"))
+            stack.enter_context(self.target.attached(self, *self._pair))
+            start = time.monotonic()
+            self.map("config").set(0, _Config(exit_list, True, family_only))
+            workload()
+            self.map("config").set(0, _Config())
+            seconds = time.monotonic() - start
+        return self._summary(seconds)
+
+    def _missed(self) -> int:
+        no_start, no_end = self.map("losses").get(0, (c_uint64 * 2)())
+        # A skipped exit probe shows as a start with no end, unless the entry was skipped too.
+        return int(no_start + max(no_end, self.skipped_runs(self._pair[1])))
+
+    def _summary(self, seconds: float) -> Latency:
+        total, per_syscall = Timings(), list[SyscallLatency]()
+        for index in range(ROW_CALIBRATION):
+            if (row := self._row(index)).samples:
+                total += row
+                per_syscall.append(
+                    {
+                        "name": ROW_NAMES.get(index) or syscalls.name_of(index, platform.machine()),
+                        "number": None if index in ROW_NAMES else index,
+                        **row.summary(self.probe_cost_ns),
+                    }
+                )
+        return {
+            "probe": self.target.probe,
+            "functions": list(self.target.functions),
+            "clock": facts.machine()["clock"],
+            "duration_s": round(seconds, 3),
+            "probe_cost_ns": round(self.probe_cost_ns, 1),
+            "missed": self._missed(),
+            **total.summary(self.probe_cost_ns),
+            "syscalls": sorted(per_syscall, key=lambda row: -row["samples"]),
+        }
+
+
+def open_probe(probe: str, rules: Sequence[Rule]) -> LatencyProbe:
+    """The best probe of the given type ("auto" for any) that really attaches."""
+    reasons = []
+    for target in walk_targets(probe):
+        try:
+            return LatencyProbe(target, rules)
+        except BpfError as error:
+            reasons += [f"{target}: {error}", *error.details]
+    kind = "probe" if probe == "auto" else probe
+    raise AuditlensError(
+        f"no {kind} attaches to the function that walks the exit list",
+        "this needs a kernel with kprobes or fentry" if probe == "auto" else "try --probe auto",
+        reasons or ["the compiler inlined that function, or left only a clone without BTF"],
+    )

@@ -1,0 +1,52 @@
+"""Where this kernel walks the exit list, and the ways to probe it, best first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from auditlens.host import symbols
+from auditlens.probes.libbpf import BpfObject
+
+SHARED_WALKER = "__audit_filter_op"  # Linux 6.2 and later; it also serves other lists
+EXIT_WALKER = "audit_filter_syscall"
+
+
+@dataclass(frozen=True)
+class Target:
+    probe: str  # "fentry" or "kprobe"
+    functions: tuple[str, ...]
+
+    @property
+    def shared(self) -> bool:
+        return self.functions == (SHARED_WALKER,)
+
+    def __str__(self) -> str:
+        return f"{self.probe} on {', '.join(self.functions)}"
+
+    @contextmanager
+    def attached(self, bpf: BpfObject, on_entry: str, on_exit: str) -> Iterator[None]:
+        """The exit probe goes on first and comes off last, or a start time would go stale."""
+        with ExitStack() as stack:
+            for program, returns in ((on_exit, True), (on_entry, False)):
+                for function in self.functions if self.probe == "kprobe" else ("",):
+                    stack.enter_context(bpf.attached(program, function, returns=returns))
+            yield
+
+
+def walk_targets(probe: str = "auto") -> list[Target]:
+    groups: list[tuple[str, ...]] = []
+    # A clone of the shared walker may have lost the argument that tells the lists apart.
+    if SHARED_WALKER in symbols.variants(SHARED_WALKER):
+        groups.append((SHARED_WALKER,))
+    if clones := symbols.variants(EXIT_WALKER):
+        # Where the compiler split the function, the loop is in the part, and the rest calls it.
+        groups.append(tuple(name for name in clones if ".part." in name) or tuple(clones))
+    return [
+        Target(kind, group)
+        for group in groups
+        for kind in ("fentry", "kprobe")
+        # Clones have no BTF, which fentry needs.
+        if probe in ("auto", kind) and (kind == "kprobe" or "." not in "".join(group))
+    ]

@@ -1,0 +1,159 @@
+"""Collecting one boot's record."""
+
+from __future__ import annotations
+
+import hashlib
+import platform
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from auditlens import __version__
+from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.rules.model import Rule
+from auditlens.analysis.rules.text import format_rule
+from auditlens.analysis.schema import FORMAT, Record
+from auditlens.bench.measure import Runner
+from auditlens.bench.native import binary, run_json
+from auditlens.bench.safety import flood_risk
+from auditlens.host import checks, facts, netlink
+from auditlens.probes.entries import ListReader, Snapshot
+from auditlens.probes.latency import open_probe
+
+LOOP_SECONDS = 0.5  # of the latency window; the host's own syscalls fill the rest
+
+
+@dataclass(frozen=True)
+class Options:
+    duration: float = 2.0
+    label: str | None = None
+    probe: str = "auto"
+    partial: bool = False  # record null for what cannot be measured, rather than stop
+
+
+def _blank(label: str | None) -> Record:
+    return {
+        "format": FORMAT,
+        "version": __version__,
+        "recorded_at": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        "boot_id": facts.boot_id(),
+        "host": platform.node(),
+        "label": label,
+        "redacted": False,
+        "kernel": facts.kernel(),
+        "cpu": facts.cpu(),
+        "l1d": facts.l1d_caches(),
+        "machine": facts.machine(),
+        "mitigations": facts.mitigations(),
+        "slab": facts.slab(),
+        "audit": None,
+        "rules": None,
+        "layout": None,
+        "context": None,
+        "entries": None,
+        "latency": None,
+        "bench": None,
+        "not_measured": {},
+    }
+
+
+def _add_rules(record: Record) -> list[Rule]:
+    try:
+        record["audit"], rules = netlink.read_status(), netlink.read_rules()
+    except OSError:
+        record["not_measured"].update(
+            dict.fromkeys(("audit", "rules"), checks.check_audit().detail)
+        )
+        return []
+    texts = [format_rule(rule, platform.machine()) for rule in rules]
+    digest = hashlib.sha256("\n".join(texts).encode()).hexdigest()[:12]
+    record["rules"] = {"digest": digest, "loaded": texts}
+    return rules
+
+
+def _add_entries(record: Record, reader: ListReader, snapshot: Snapshot) -> None:
+    record["layout"] = reader.layout
+    record["context"] = hex(reader.context_address)
+    record["entries"] = [
+        {
+            "address": hex(address),
+            "rule": format_rule(rule, platform.machine()),
+            "key": rule.key,
+            "mask": hex(rule.mask),
+        }
+        for address, rule in snapshot.entries
+    ]
+
+
+def _add_latency(record: Record, rules: Sequence[Rule], options: Options) -> None:
+    def workload() -> None:
+        end = time.monotonic() + options.duration
+        if not flood_risk(rules, "getpid"):
+            run_json([binary("loop"), "getpid", "1000", str(min(options.duration, LOOP_SECONDS))])
+        time.sleep(max(end - time.monotonic(), 0))
+
+    with open_probe(options.probe, rules) as probe:
+        record["latency"] = probe.measure(workload)
+
+
+def _add_bench(record: Record, rules: Sequence[Rule]) -> None:
+    if reason := flood_risk(rules, "getpid"):
+        record["not_measured"]["bench"] = reason
+        return
+    measurement = Runner().measure("getpid")
+    record["bench"] = measurement.for_record()
+    for metric, reason in measurement.not_measured.items():
+        record["not_measured"][f"bench.per_call.{metric}"] = reason
+
+
+def collect(options: Options) -> Record:
+    checks.require(checks.ACCESS)
+    record = _blank(options.label)
+    if not record["l1d"]:
+        record["not_measured"]["l1d"] = "sysfs has no L1d geometry"
+
+    @contextmanager
+    def unless_partial(*keys: str) -> Iterator[None]:
+        try:
+            yield
+        except AuditlensError as error:
+            if not options.partial:
+                raise
+            record["not_measured"].update({key: str(error) for key in keys if not record.get(key)})
+
+    rules = _add_rules(record)
+    snapshot = None
+    with unless_partial("layout", "context", "entries", "latency"):
+        checks.require((*checks.AUDIT, *checks.TRACING))
+        with ListReader() as reader:
+            checks.insist(checks.context_finding(reader.context_address))
+            snapshot = reader.snapshot()
+            _add_entries(record, reader, snapshot)
+        _add_latency(record, rules, options)
+    _add_bench(record, rules)
+    if snapshot:
+        with ListReader() as reader:
+            if rules != snapshot.rules or reader.snapshot() != snapshot:
+                raise AuditlensError(
+                    "the rules were reloaded during the recording, so its parts would disagree",
+                    "record again",
+                )
+    return record
+
+
+def redact(record: Record) -> None:
+    """Keep the address bits that pick a cache set, and which entries share a page."""
+    span = max([record["cpu"]["page_size"], *(c["sets"] * c["line"] for c in record["l1d"])])
+    pages: dict[int, int] = {}
+
+    def disguise(address: str) -> str:
+        page, offset = divmod(int(address, 16), span)
+        return hex(pages.setdefault(page, len(pages) + 1) * span + offset)
+
+    for entry in record["entries"] or []:
+        entry["address"] = disguise(entry["address"])
+    record["context"] = record["context"] and disguise(record["context"])
+    record["kernel"]["cmdline"] = None
+    record["not_measured"]["kernel.cmdline"] = "redacted"
+    record["redacted"] = True

@@ -1,0 +1,111 @@
+"""The report over records, in the terminal."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import pandas as pd
+
+from auditlens.analysis.schema import Record
+from auditlens.analysis.skew import analyse_record, record_geometries
+from auditlens.analysis.summary import Summary
+from auditlens.report.correlation import correlation_lines
+from auditlens.report.latency import latency_lines
+from auditlens.report.skew import skew_lines, verdict_sentence
+from auditlens.report.text import CLOCK_NOTES, number, paragraph, plural, shorten, table
+
+# Column: heading, digits after the point.
+NUMBER_COLUMNS = {
+    "entries": ("entries", 0),
+    "spread": ("spread", 2),
+    "fullest_set": ("fullest", 0),
+    "overflow_lines": ("overflow", 0),
+    "walk_mean_ns": ("walk ns", 0),
+    "ns": ("ns/call", 1),
+    "cycles": ("cycles", 1),
+    "l1d_misses": ("L1d misses", 2),
+}
+
+
+def boot_name(record: Record) -> str:
+    label = f" ({record['label']})" if record["label"] else ""
+    return (
+        f"boot {record['boot_id'][:8]} of {record['host']}{label}, "
+        f"Linux {record['kernel']['release']}, {record['recorded_at']}"
+    )
+
+
+def headline(summary: Summary) -> str:
+    verdicts = summary.boots["verdict"].dropna()
+    if verdicts.empty:
+        return "No record has a layout to judge."
+    too_long, unlucky = (int((verdicts == name).sum()) for name in ("over-capacity", "overflow"))
+    if not too_long and not unlucky:
+        return f"No cache set overflows, in {plural(len(verdicts), 'record')}."
+    text = f"Cache sets overflow in {too_long + unlucky:,} of {plural(len(verdicts), 'record')}."
+    if too_long:
+        text += f" In {too_long:,} the list is too long for any layout: shorten it."
+    if unlucky:
+        text += f" In {unlucky:,} it is the allocator's draw: reloading the rules draws again."
+    return text
+
+
+def boot_table(boots: pd.DataFrame) -> tuple[list[str], list[list[str]]]:
+    """A header and rows. Columns of text that is the same on every row are left out."""
+    names = [name for name in ("host", "kernel", "label") if boots[name].nunique(dropna=False) > 1]
+    numbers = {name: style for name, style in NUMBER_COLUMNS.items() if name in boots}
+    rows = [
+        [
+            shorten(Path(boot["path"]).stem, 40),
+            *(shorten(str(boot[name]), 30) if pd.notna(boot[name]) else "-" for name in names),
+            *(number(boot[name], digits) for name, (_, digits) in numbers.items()),
+            boot["verdict"] if pd.notna(boot["verdict"]) else "-",
+        ]
+        for boot in boots.to_dict("records")
+    ]
+    return ["record", *names, *(f">{heading}" for heading, _ in numbers.values()), "verdict"], rows
+
+
+def _not_measured(record: Record) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
+    for key, reason in record["not_measured"].items():
+        by_reason.setdefault(reason, []).append(key.rpartition(".")[2])
+    notes = (f"Not measured ({', '.join(keys)}): {reason}." for reason, keys in by_reason.items())
+    return [line for note in notes for line in paragraph(note)]
+
+
+def _cost(record: Record) -> list[str]:
+    if not (bench := record["bench"]):
+        return []
+    units = {"ns": "ns", "cycles": "cycles", "l1d_misses": "L1d misses"}
+    known = (
+        f"{value:,.1f} {unit}"
+        for metric, unit in units.items()
+        if (value := bench["per_call"].get(metric)) is not None
+    )
+    return paragraph(
+        f"With no probes, {bench['workload']} costs {', '.join(known)} ({bench['source']})."
+    )
+
+
+def record_lines(record: Record) -> list[str]:
+    skew = analyse_record(record)
+    lines = skew_lines(skew) if skew else []
+    for geometry in record_geometries(record)[1:]:
+        if other := analyse_record(record, geometry):
+            lines += ["", *paragraph(f"On the cores with {geometry}: {verdict_sentence(other)}")]
+    if record["latency"]:
+        lines += ["", *latency_lines(record["latency"], syscalls=5)]
+    return [*lines, "", *_cost(record), *_not_measured(record)]
+
+
+def report_lines(summary: Summary, limit: int) -> list[str]:
+    worst = summary.worst
+    if len(summary.boots) == 1:
+        return [*paragraph(f"Report on {boot_name(worst)}"), "", *record_lines(worst)]
+    lines = [*paragraph(headline(summary)), "", *table(*boot_table(summary.boots.head(limit)))]
+    if (hidden := len(summary.boots) - limit) > 0:
+        lines.append(f"and {hidden:,} better ones; raise --limit to see them")
+    lines += (note for clock, note in CLOCK_NOTES.items() if clock in set(summary.boots["clock"]))
+    lines += ["", *correlation_lines(summary.pairs)]
+    return [*lines, "", *paragraph(f"The worst is {boot_name(worst)}."), *record_lines(worst)]

@@ -1,0 +1,41 @@
+"""Correlations, in the terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from auditlens.analysis.correlate import Group, Pair
+from auditlens.report.text import CLOCK_NOTES, number, paragraph, table
+
+PAIR_HEADER = ["cost", "against", ">n", ">Pearson", ">95% interval", ">Spearman", "verdict"]
+
+
+def group_name(group: Group) -> str:
+    return ", ".join(f"{key} {value}" for key, value in group.items() if value) or "all boots"
+
+
+def pair_row(pair: Pair) -> list[str]:
+    return [
+        f"{pair.y} ({pair.source})",
+        pair.x,
+        number(pair.n),
+        number(pair.pearson, 2),
+        "{:.2f} to {:.2f}".format(*pair.ci95) if pair.ci95 else "-",
+        number(pair.spearman, 2),
+        f"{pair.verdict}: {pair.reason}",
+    ]
+
+
+def correlation_lines(pairs: Sequence[Pair]) -> list[str]:
+    lines = []
+    for name, members in groupby(pairs, lambda pair: group_name(pair.group)):
+        group = list(members)
+        lines += [
+            "",
+            *paragraph(f"Across boots, for {name}:"),
+            *table(PAIR_HEADER, map(pair_row, group)),
+        ]
+        if any(pair.source == "emulated" for pair in group):
+            lines.append(f"Warning: {CLOCK_NOTES['emulated']}")
+    return lines[1:]

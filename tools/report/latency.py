@@ -1,0 +1,62 @@
+"""The latency of the walk, in the terminal."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from auditlens.analysis.schema import Distribution, Latency
+from auditlens.report.text import CLOCK_NOTES, number, paragraph, table
+
+BAR_CELLS = 40
+
+
+def _histogram(latency: Latency) -> list[str]:
+    counts: Counter[int] = Counter()
+    for low, high, count in latency["histogram"]:
+        counts[int(max(low + high, 0) / 2).bit_length()] += count
+    tallest = max([*counts.values(), 1])
+    rows = (
+        (
+            f"{1 << n >> 1:,} - {(1 << n) - 1:,}",
+            number(counts[n]),
+            "█" * round(BAR_CELLS * counts[n] / tallest),
+        )
+        for n in range(min(counts, default=0), max(counts, default=-1) + 1)
+    )
+    return table([">ns", ">walks", ""], rows)
+
+
+def _row(name: str, row: Distribution) -> list[str]:
+    values = (
+        row["samples"],
+        row["mean_ns"],
+        row["p50_ns"],
+        row["p90_ns"],
+        row["p99_ns"],
+        row["max_ns"],
+    )
+    return [name, *map(number, values)]
+
+
+def latency_lines(latency: Latency, syscalls: int = 15) -> list[str]:
+    if latency["mean_ns"] is None:
+        return ["No walk of the exit list was timed: no audited process made a syscall."]
+    rows = [_row(row["name"], row) for row in latency["syscalls"][:syscalls]]
+    return [
+        f"Walking the exit list takes {latency['mean_ns']:,.0f} ns per syscall, on average.",
+        *paragraph(CLOCK_NOTES.get(latency["clock"], "")),
+        "",
+        *table(
+            ["syscall", ">walks", ">mean ns", ">p50", ">p90", ">p99", ">max"],
+            [*rows, _row("all", latency)],
+        ),
+        "",
+        *_histogram(latency),
+        "",
+        *paragraph(
+            f"{latency['probe']} on {', '.join(latency['functions'])} for {latency['duration_s']:g}"
+            f" s, less {latency['probe_cost_ns']:,.0f} ns of probe cost. Missed:"
+            f" {latency['missed']:,}. Preempted, so counted but not timed:"
+            f" {latency['preempted']:,}."
+        ),
+    ]

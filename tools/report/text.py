@@ -1,0 +1,52 @@
+"""Plain-text building blocks. Rules, labels and process names pass through `printable`."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterable, Sequence
+
+WIDTH = 100
+CLOCK_NOTES = {
+    "emulated": "Times are emulated: they are not hardware times, and say nothing about caches.",
+    "instructions": "Times are on an emulator's instruction clock: 1 ns is 1 instruction.",
+}
+
+
+def printable(text: str) -> str:
+    """Escape whatever a terminal would act on."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def shorten(text: str, width: int) -> str:
+    """Cut from the middle: a rule's key is at its end."""
+    keep = (width - 3) // 2
+    return text if len(text) <= width else f"{text[:keep]}...{text[-keep:]}"
+
+
+def paragraph(text: str) -> list[str]:
+    return textwrap.wrap(printable(text), WIDTH, break_long_words=False, break_on_hyphens=False)
+
+
+def number(value: float | None, digits: int = 0, suffix: str = "") -> str:
+    """Unknown shows as a dash."""
+    return "-" if value is None or value != value else f"{value:,.{digits}f}{suffix}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
+    """A heading that starts with ">" aligns its column to the right."""
+    cells = [[name.lstrip(">") for name in header]]
+    cells += ([printable(str(cell)) for cell in row] for row in rows)
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    return [
+        "  ".join(
+            cell.rjust(width) if name.startswith(">") else cell.ljust(width)
+            for cell, width, name in zip(row, widths, header)
+        ).rstrip()
+        for row in cells
+    ]
