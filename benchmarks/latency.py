@@ -45,8 +45,11 @@ def _measure(kernel: str) -> list[Figure]:
             Figure(kernel, "bpftrace's usual one-liner reports", usual_mean),
         ]
         for probe in ("fentry", "kprobe"):
-            done = guest.run(f"auditlens latency --json --probe {probe} -- {LOOP} getpid 100000")
-            added, mean = per_call(done.stderr) - bare, json.loads(done.stdout)["mean_ns"]
+            command = (
+                f"auditlens latency --json --probe {probe} -- sh -c '{LOOP} getpid 100000 >loop'"
+            )
+            mean = json.loads(guest.check(command))["mean_ns"]
+            added = per_call(guest.check("cat loop")) - bare
             name, limit = f"latency ({probe})", 0.4 if probe == "fentry" else float("inf")
             figures += [
                 Figure(kernel, f"{name} adds", added),

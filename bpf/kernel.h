@@ -65,8 +65,8 @@ struct audit_entry {
 };
 
 struct audit_context {
-	int major;
-	int arch;
+	u32 major;
+	u32 arch;
 };
 
 struct task_struct {

@@ -23,7 +23,7 @@ static __always_inline struct config *config_for(u32 tgid)
 	return settings;
 }
 
-static __always_inline int begin(u32 tid, u32 switches, u32 row)
+static __always_inline int begin(u32 tid, u64 switches, u32 row)
 {
 	struct slot *slot = lookup(&slots, tid % SLOTS);
 
@@ -42,7 +42,7 @@ static __always_inline int begin(u32 tid, u32 switches, u32 row)
 	return 0;
 }
 
-static __always_inline int end(u64 now, u32 tid, u32 tgid, u32 switches)
+static __always_inline int end(u64 now, u32 tid, u64 switches)
 {
 	struct slot *slot = lookup(&slots, tid % SLOTS);
 	struct row *row;
@@ -52,13 +52,13 @@ static __always_inline int end(u64 now, u32 tid, u32 tgid, u32 switches)
 	if (!slot->start_ns || slot->tid != tid) {
 		struct losses *lost = lookup(&losses, 0);
 
-		if (lost && config_for(tgid))
+		if (lost && config_for(bpf_get_current_pid_tgid() >> 32))
 			__sync_fetch_and_add(&lost->no_start, 1);
 		return 0;
 	}
 	row = lookup(&rows, slot->row);
 	if (row)
-		add_sample(row, now - slot->start_ns, switches != slot->switches);
+		add_sample(row, slot, now, switches != slot->switches);
 	slot->start_ns = 0;
 	return 0;
 }
@@ -96,7 +96,7 @@ int fexit_walk(u64 *args)
 	u64 now = bpf_ktime_get_ns();
 	struct task_struct *task = (struct task_struct *)args[0];
 
-	return end(now, task->pid, task->tgid, task->nivcsw);
+	return end(now, task->pid, task->nivcsw);
 }
 
 /* kprobes: a compiler's clone may have other arguments, so start from the current task. */
@@ -111,10 +111,9 @@ static __always_inline int begin_current(u32 row)
 static __always_inline int end_current(void)
 {
 	u64 now = bpf_ktime_get_ns();
-	u64 id = bpf_get_current_pid_tgid();
 	struct task_struct *task = current_task();
 
-	return end(now, id, id >> 32, BPF_CORE_READ(task, nivcsw));
+	return end(now, bpf_get_current_pid_tgid(), BPF_CORE_READ(task, nivcsw));
 }
 
 SEC("kprobe/walk")

@@ -10,7 +10,9 @@
 
 #define SLOTS 16384
 #define BUCKETS 208
-#define LONGEST_NS ((1 << 18) - 1) /* the last bucket also takes all that is longer */
+
+/* Keeps the compiler from reasoning about a value, which here only makes the code longer. */
+#define OPAQUE(value) asm volatile("" : "+r"(value))
 
 /* Rows below ROW_OTHER are native syscall numbers. */
 enum { ROW_OTHER = 509, ROW_COMPAT, ROW_CALIBRATION, ROWS, ROW_IGNORED };
@@ -25,8 +27,8 @@ struct slot {
 	u64 start_ns; /* 0 when no walk is under way */
 	u32 tid;
 	u32 row;
-	u32 switches;
-	u32 to_cache_line[11];
+	u64 switches;
+	u64 to_cache_line[5];
 };
 
 struct row {
@@ -42,32 +44,37 @@ struct losses {
 	u64 no_end;
 };
 
-static __always_inline u32 syscall_row(u32 number, u32 arch)
+static __always_inline u64 syscall_row(u64 number, u64 arch)
 {
 	if (!(arch & AUDIT_ARCH_64BIT))
 		return ROW_COMPAT;
 	return number < ROW_OTHER ? number : ROW_OTHER;
 }
 
-/* 4 ns wide up to 128 ns, then 16 buckets for each doubling. */
+/* 4 ns wide up to 128 ns, then 16 buckets for each doubling. The last takes all that is longer. */
 static __always_inline u64 bucket_of(u64 ns)
 {
 	u64 base = 0;
 
 	ns >>= 2;
+	if (ns >= 1 << 16)
+		return BUCKETS - 1;
 #pragma unroll
 	for (int shift = 8; shift; shift /= 2) {
+		OPAQUE(ns);
 		if (ns >= 16 << shift) {
 			ns >>= shift;
 			base += 16 * shift;
+			OPAQUE(base);
 		}
 	}
 	return base + ns;
 }
 
-static __always_inline void add_sample(struct row *row, u64 ns, int preempted)
+static __always_inline void add_sample(struct row *row, struct slot *slot, u64 now, int preempted)
 {
-	u64 bucket;
+	volatile u64 *scratch = &slot->start_ns;
+	u64 ns = now - slot->start_ns, bucket;
 
 	row->samples++;
 	if (preempted) {
@@ -77,8 +84,9 @@ static __always_inline void add_sample(struct row *row, u64 ns, int preempted)
 	row->sum_ns += ns;
 	if (ns > row->max_ns)
 		row->max_ns = ns;
-	bucket = bucket_of(ns < LONGEST_NS ? ns : LONGEST_NS);
-	asm volatile("" : "+r"(bucket)); /* keep the bound where the verifier can see it */
+	/* Verifiers up to 6.1 derive impossible bounds for the bucket. Through memory, it has none. */
+	*scratch = bucket_of(ns);
+	bucket = *scratch;
 	if (bucket < BUCKETS)
 		row->buckets[bucket]++;
 }

@@ -51,7 +51,12 @@ def _compile_python(suite: str, folders: Sequence[Path]) -> None:
 
     root = cached(f"python-{suite}-{host}", build) / "root"
     libraries = root / "usr/lib" / f"{host}-linux-gnu"
-    python: list[str | Path] = [next(libraries.glob("ld-linux*")), "--library-path", libraries, root / "bin/python3"]
+    python: list[str | Path] = [
+        next(libraries.glob("ld-linux*")),
+        "--library-path",
+        libraries,
+        root / "bin/python3",
+    ]
     options = ["-qq", "--invalidation-mode=unchecked-hash"]
     run_tool(["env", f"PYTHONHOME={root}/usr", *python, "-Sm", "compileall", *options, *folders])
 
