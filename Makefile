@@ -2,26 +2,35 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 OUT ?= out
-BOOTS ?= 8
+BOOTS ?= 10
 export PYTHON
 
 BUILD_NEEDS := clang:clang gcc:cc libc6-dev:/usr/include/stdio.h \
 	libbpf-dev:/usr/include/bpf/bpf_helpers.h python3-venv:import-ensurepip
 LAB_NEEDS := qemu-system-x86:qemu-system-x86_64 cpio:cpio util-linux:setpriv \
 	debian-archive-keyring:/usr/share/keyrings/debian-archive-keyring.gpg
-NATIVE := $(wildcard bpf/*.c bpf/*.h tools/bench/*.c)
+TEST_NEEDS := chromium:chromium linux-perf:perf
+NATIVE := $(wildcard bpf/*.c bpf/*.h tools/bench/*.[ch])
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 
-.PHONY: demo test test-all bench lint build lab-tools clean
+.PHONY: demo study test test-all bench lint build lab-tools test-tools clean
 
 demo: build lab-tools  ## Boot a real kernel several times and report the skew
-	$(BIN)/auditlens lab run --kernel 6.12 --boots $(BOOTS) --jobs 2 -o $(OUT)/demo
-	$(BIN)/auditlens report $(OUT)/demo
+	$(BIN)/auditlens lab run --kernel 6.12 --boots $(BOOTS) --churn --jobs 2 -o $(OUT)/demo
+	$(BIN)/auditlens report $(OUT)/demo --replay --html $(OUT)/demo.html
 
-test: build lab-tools  ## Unit, property and in-guest tests
+study: build lab-tools  ## The study in docs/study.md
+	for kernel in 6.1 6.12; do \
+		$(BIN)/auditlens lab run --kernel $$kernel --boots 30 --churn --icount --jobs 2 \
+			-o $(OUT)/study/$$kernel || exit; \
+	done
+	$(BIN)/auditlens report $(OUT)/study --replay --html $(OUT)/study.html
+	$(BIN)/auditlens compare $(OUT)/study/6.1 $(OUT)/study/6.12
+
+test: build test-tools  ## Unit, property and in-guest tests
 	$(PYTEST) -m 'not slow'
 
-test-all: build lab-tools  ## The same, and the wide matrices
+test-all: build test-tools  ## The same, and the wide matrices
 	$(PYTEST)
 
 bench: build lab-tools  ## Speed and accuracy against peers; ONLY=name picks one
@@ -46,6 +55,9 @@ $(VENV)/.built: setup.py pyproject.toml $(NATIVE)
 
 lab-tools:
 	@scripts/system-packages $(LAB_NEEDS)
+
+test-tools: lab-tools
+	@scripts/system-packages $(TEST_NEEDS)
 
 clean:
 	rm -rf $(VENV) $(OUT) build dist *.egg-info bpf/objects tools/bench/bin analysis/syscalls.json

@@ -95,7 +95,7 @@ setup(
         for name in (package, *(f"{package}.{sub}" for sub in find_packages(folder)))
     ],
     package_dir=SOURCE_DIRS,
-    package_data={"": ["py.typed", "*.rules", "*.sh"]},
+    package_data={"": ["py.typed", "*.rules", "*.sh", "*.html"]},
     cmdclass={"build_py": BuildNative},
     distclass=NativeDistribution,
 )

@@ -11,6 +11,7 @@ from scipy import stats
 
 GROUP_BY = ("kernel", "cpu", "rules", "label", "clock")
 PREDICTORS = ("spread", "l1d_misses", "overflow_lines")
+OF_LAYOUT = ("spread", "overflow_lines")
 MIN_BOOTS = 8  # below this, one odd boot decides the result
 SMALL_EFFECT = 0.3  # an interval inside +-0.3 that holds zero counts as no effect
 NEGLIGIBLE_EFFECT = 0.1  # and so does any interval inside +-0.1
@@ -109,7 +110,7 @@ def groups(boots: pd.DataFrame) -> Iterator[tuple[Group, pd.DataFrame]]:
 def cost_column(boots: pd.DataFrame) -> tuple[str, str]:
     """Cycles, or ns if more boots have those; and where the figures come from."""
     y = "cycles" if boots["cycles"].count() >= max(boots["ns"].count(), 1) else "ns"
-    if "clock" not in boots:
+    if "clock" not in boots or boots["clock"].isna().all():
         return y, "as given"
     if boots["clock"].isin(["emulated", "instructions"]).any():
         return y, "emulated"
@@ -117,10 +118,12 @@ def cost_column(boots: pd.DataFrame) -> tuple[str, str]:
 
 
 def correlate(boots: pd.DataFrame) -> list[Pair]:
-    """Cost against each predictor, within each group."""
-    return [
-        correlate_pair(part, x, *cost_column(part), group)
-        for group, part in groups(boots)
-        for x in PREDICTORS
-        if x in part
-    ]
+    """Cost against each predictor, within each group; and replayed time, where there is any."""
+    pairs: list[Pair] = []
+    for group, part in groups(boots):
+        if "replayed_ns" in part:
+            pairs += (correlate_pair(part, x, "replayed_ns", "replayed", group) for x in OF_LAYOUT)
+        pairs += (
+            correlate_pair(part, x, *cost_column(part), group) for x in PREDICTORS if x in part
+        )
+    return pairs

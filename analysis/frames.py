@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +12,8 @@ import pandas as pd
 from auditlens.analysis.records import Paths, read_records
 from auditlens.analysis.schema import Record
 from auditlens.analysis.skew import analyse_record, record_addresses, record_geometries
+
+Replayed = Mapping[str, tuple[float, float]]  # by path: ns as recorded, and ns when even
 
 PER_CALL = ("ns", "cycles", "instructions", "l1d_misses")
 SKEW = ("entries", "spread", "spread_best", "spread_random", "overflow_lines", "capacity")
@@ -40,8 +43,12 @@ def _boot_row(path: str, record: Record) -> dict[str, Any]:
     }
 
 
-def boots_frame(records: Mapping[str, Record]) -> pd.DataFrame:
+def boots_frame(records: Mapping[str, Record], replayed: Replayed | None = None) -> pd.DataFrame:
     frame = pd.DataFrame([_boot_row(path, record) for path, record in records.items()])
+    if replayed:
+        times = [replayed.get(path, (math.nan, math.nan)) for path in records]
+        frame["replayed_ns"] = [recorded for recorded, _ in times]
+        frame["replayed_extra_ns"] = [recorded - even for recorded, even in times]
     return frame.astype(dict.fromkeys(_NUMERIC, float))
 
 

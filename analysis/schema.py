@@ -96,7 +96,17 @@ class Bench(TypedDict):
     per_call: dict[str, Optional[float]]  # ns, cycles, l1d_misses and other counters
 
 
-class Lab(TypedDict):
+class Churn(TypedDict):
+    seed: int
+    objects: int
+    freed: int
+
+
+class _OptionalLabParts(TypedDict, total=False):
+    churn: Churn
+
+
+class Lab(_OptionalLabParts):
     kernel: str
     userland: str
     boot: int

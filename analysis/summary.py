@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from auditlens.analysis.correlate import Pair, correlate
-from auditlens.analysis.frames import boots_frame
+from auditlens.analysis.frames import Replayed, boots_frame
 from auditlens.analysis.schema import Record
 from auditlens.analysis.skew import analyse_record
 
@@ -25,6 +27,15 @@ class Summary:
     def worst(self) -> Record:
         return self.records[self.boots["path"].iloc[0]]
 
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """Each record's path, less the folders that all of them share."""
+        paths = {path: os.path.abspath(path) for path in self.records}
+        shared = os.path.commonpath([os.path.dirname(full) for full in paths.values()])
+        return {
+            p: full[len(shared) :].lstrip("/").removesuffix(".json") for p, full in paths.items()
+        }
+
     def as_json(self) -> dict[str, Any]:
         boots = json.loads(self.boots.convert_dtypes().to_json(orient="records"))
         for boot in boots:
@@ -35,7 +46,7 @@ class Summary:
         return {"boots": boots, "pairs": [asdict(pair) for pair in self.pairs]}
 
 
-def summarise(records: Mapping[str, Record]) -> Summary:
-    boots = boots_frame(records)
+def summarise(records: Mapping[str, Record], replayed: Replayed | None = None) -> Summary:
+    boots = boots_frame(records, replayed)
     boots = boots.sort_values(["overflow_lines", "spread"], ascending=False, kind="stable")
     return Summary(records, boots, correlate(boots))

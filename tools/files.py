@@ -4,23 +4,36 @@ from __future__ import annotations
 
 import os
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from auditlens.analysis.errors import AuditlensError
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """Replace `path` with `data`, readable by its owner only."""
+def _public_mode() -> int:
+    os.umask(mask := os.umask(0o077))
+    return 0o666 & ~mask
+
+
+def write_atomically(
+    path: Path, data: bytes, *, private: bool = True, inputs: Iterable[str | Path] = ()
+) -> None:
+    """Replace `path` with `data`, unless it is one of the `inputs` that the data came from."""
     try:
-        if path.exists() and not path.is_file():  # /dev/stdout, a pipe: never rename over one
+        if path.exists() and any(os.path.exists(name) and path.samefile(name) for name in inputs):
+            raise AuditlensError(f"{path} is an input, and would be lost", "choose another name")
+        if path.exists() and not path.is_file():  # a device or a pipe: never rename over one
             path.write_bytes(data)
             return
+        path = path.resolve()  # nor over a link
         path.parent.mkdir(parents=True, exist_ok=True)
         fd, draft = tempfile.mkstemp(dir=path.parent, prefix=".auditlens-", suffix=".tmp")
         try:
             with os.fdopen(fd, "wb") as stream:
                 stream.write(data)
                 stream.flush()
+                if not private:
+                    os.fchmod(fd, _public_mode())
                 os.fsync(fd)
             os.replace(draft, path)
         except BaseException:

@@ -11,10 +11,11 @@ from dataclasses import dataclass
 
 from auditlens import __version__
 from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.perfstat import PerfStat
 from auditlens.analysis.rules.model import Rule
 from auditlens.analysis.rules.text import format_rule
 from auditlens.analysis.schema import FORMAT, Record
-from auditlens.bench.measure import Runner
+from auditlens.bench.measure import METRICS, Runner
 from auditlens.bench.native import binary, run_json
 from auditlens.bench.safety import flood_risk
 from auditlens.host import checks, facts, netlink
@@ -29,6 +30,7 @@ class Options:
     duration: float = 2.0
     label: str | None = None
     probe: str = "auto"
+    saved_run: tuple[PerfStat, int] | None = None  # and its calls, in place of our own loop
     partial: bool = False  # record null for what cannot be measured, rather than stop
 
 
@@ -107,6 +109,22 @@ def _add_bench(record: Record, rules: Sequence[Rule]) -> None:
         record["not_measured"][f"bench.per_call.{metric}"] = reason
 
 
+def _add_saved_run(record: Record, saved: PerfStat, calls: int) -> None:
+    reasons = {**saved.not_measured, **dict.fromkeys(saved.user_only, "counted in user space only")}
+    counted = saved.per_call(calls)
+    record["bench"] = {
+        "workload": "the saved run's call",
+        "calls": calls,
+        "cpu": None,
+        "source": "saved perf stat",
+        "per_call": {name: None if name in reasons else counted[name] for name in METRICS},
+    }
+    record["not_measured"]["bench.cpu"] = "not in perf stat's output"
+    record["not_measured"].update(
+        {f"bench.per_call.{n}": reasons[n] for n in METRICS if n in reasons}
+    )
+
+
 def collect(options: Options) -> Record:
     checks.require(checks.ACCESS)
     record = _blank(options.label)
@@ -131,7 +149,10 @@ def collect(options: Options) -> Record:
             snapshot = reader.snapshot()
             _add_entries(record, reader, snapshot)
         _add_latency(record, rules, options)
-    _add_bench(record, rules)
+    if options.saved_run:
+        _add_saved_run(record, *options.saved_run)
+    else:
+        _add_bench(record, rules)
     if snapshot:
         with ListReader() as reader:
             if rules != snapshot.rules or reader.snapshot() != snapshot:

@@ -39,6 +39,10 @@ class PerfStat:
     warnings: list[str] = field(default_factory=list)
     elapsed_ns: float | None = None
 
+    def per_call(self, calls: int) -> dict[str, float | None]:
+        totals = {"ns": self.elapsed_ns, **self.counters}
+        return {name: total and total / calls for name, total in totals.items()}
+
 
 def _parts(count: Count) -> tuple[str | None, str, frozenset[str]]:
     """The counter, the PMU and the privilege levels that an event's name stands for."""
@@ -138,6 +142,8 @@ def parse_perf_stat(text: str, block: int | None = None, pmu: str | None = None)
         result.counters[name] = None if isinstance(total, str) else total
         if isinstance(total, str):
             result.not_measured[name] = total
+    if result.elapsed_ns is None:
+        result.not_measured["ns"] = "not in the output"
     if result.user_only:
         result.warnings.append(
             f"{', '.join(result.user_only)}: counted in user space only (:u), which cannot show "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import PurePosixPath
 from typing import Any, Optional, Union
 
 from auditlens.analysis.rules.model import COMPARISONS, Field, Rule
@@ -24,9 +25,18 @@ COMPARE: dict[str, Callable[[Any, Any], bool]] = {
 }
 
 
+# For these fields the fact is the permission that the call needs, or the file that it names.
+_FILE_TESTS: dict[str, Callable[[Any, Any], bool]] = {
+    "perm": COMPARE["&"],
+    "dir": lambda file, folder: PurePosixPath(file).is_relative_to(folder),
+}
+
+
 def _holds(field: Field, facts: Facts) -> bool | None:
     if field.name == "key":
         return True
+    if field.name in _FILE_TESTS and (fact := facts.get(field.name)) is not None:
+        return _FILE_TESTS[field.name](fact, field.value) == (field.op == "=")
     names, right = [field.name], [field.value]
     if field.name == "field_compare":
         names, right = COMPARISONS.get(int(field.value), "?").split(","), []

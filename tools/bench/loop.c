@@ -1,23 +1,37 @@
 /*
  * Repeat one kind of call and print how long that took, as JSON.
  *
- *     loop WORKLOAD CALLS [SECONDS]
+ *     loop [-d TREE] [-w BYTES -l LINES] WORKLOAD CALLS [SECONDS]
+ *     loop run COMMAND...
  *     loop hypervisor
  *
- * With SECONDS, batches of CALLS repeat until that much time has passed.
+ * With SECONDS, batches of CALLS repeat until that much time has passed. TREE holds the files of
+ * tools/bench/workloads.py. The work workloads touch LINES cache lines per call, out of BYTES.
  */
 #define _GNU_SOURCE
+#include <err.h>
+#include <fcntl.h>
 #include <sched.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
-#include <time.h>
+#include <sys/wait.h>
 #include <unistd.h>
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
+
+#include "clock.h"
+
+#define SOURCE_FILES 512
+#define CACHE_LINE 64
+
+static char paths[2 * SOURCE_FILES][24];
+static int zeros;
+static volatile char *working_set;
+static size_t working_bytes = CACHE_LINE, lines_per_call;
 
 static void call_empty(void)
 {
@@ -35,6 +49,64 @@ static void call_calibrate(void)
 	syscall(SYS_sched_get_priority_min, SCHED_OTHER);
 }
 
+static void call_getcpu(void)
+{
+	unsigned int cpu;
+
+	syscall(SYS_getcpu, &cpu, NULL, NULL);
+}
+
+static void call_getcpu_vdso(void)
+{
+	unsigned int cpu;
+
+	getcpu(&cpu, NULL);
+}
+
+static void call_read(void)
+{
+	char byte;
+
+	if (syscall(SYS_read, zeros, &byte, 1) != 1)
+		err(2, "/dev/zero");
+}
+
+static void call_open_close(void)
+{
+	long fd = syscall(SYS_openat, AT_FDCWD, paths[0], O_RDONLY);
+
+	if (fd < 0)
+		err(2, "%s", paths[0]);
+	syscall(SYS_close, fd);
+}
+
+/* Like make, ask after each source file and after a related file that does not exist. */
+static void call_stat(void)
+{
+	static unsigned int next;
+	struct stat status;
+
+	syscall(SYS_newfstatat, AT_FDCWD, paths[next++ % (2 * SOURCE_FILES)], &status, 0);
+}
+
+static __attribute__((noinline)) void call_work(void)
+{
+	static size_t position;
+	size_t at = position;
+
+	for (size_t line = 0; line < lines_per_call; line++) {
+		working_set[at]++;
+		at = at + CACHE_LINE < working_bytes ? at + CACHE_LINE : 0;
+	}
+	position = at;
+}
+
+static void call_work_getpid(void)
+{
+	call_work();
+	call_getpid();
+}
+
 static const struct workload {
 	const char *name;
 	void (*call)(void);
@@ -42,15 +114,49 @@ static const struct workload {
 	{ "empty", call_empty },
 	{ "getpid", call_getpid },
 	{ "calibrate", call_calibrate },
+	{ "getcpu", call_getcpu },
+	{ "getcpu-vdso", call_getcpu_vdso },
+	{ "read", call_read },
+	{ "open-close", call_open_close },
+	{ "stat", call_stat },
+	{ "work", call_work },
+	{ "work-getpid", call_work_getpid },
 	{ NULL, NULL },
 };
 
-static uint64_t now_ns(void)
+/* The same for every workload, so that subtracting the empty loop takes it off. */
+static void prepare(void)
 {
-	struct timespec time;
+	for (int i = 0; i < 2 * SOURCE_FILES; i++)
+		sprintf(paths[i], "src/%d/%d.%c", i / 2 % 16, i / 2, i % 2 ? 'y' : 'c');
+	zeros = open("/dev/zero", O_RDONLY);
+	working_set = malloc(working_bytes);
+	if (!working_set)
+		err(2, "working set");
+	memset((char *)working_set, 1, working_bytes);
+}
 
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec * 1000000000ULL + time.tv_nsec;
+static int report(uint64_t calls, uint64_t ns)
+{
+	printf("{\"calls\": %llu, \"ns\": %llu}\n", (unsigned long long)calls, (unsigned long long)ns);
+	return 0;
+}
+
+static int run_command(char **command)
+{
+	uint64_t start = now_ns();
+	int status;
+
+	if (!fork()) {
+		dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
+		execvp(command[0], command);
+		err(127, "%s", command[0]);
+	}
+	if (wait(&status) < 0)
+		err(2, "fork");
+	if (status)
+		errx(2, "%s failed", command[0]);
+	return report(1, now_ns() - start);
 }
 
 /* The signature that a hypervisor or an emulator gives the CPU; nothing on bare metal. */
@@ -72,17 +178,29 @@ int main(int argc, char **argv)
 {
 	const struct workload *workload = workloads;
 	uint64_t batch, start, elapsed, least_ns, calls = 0;
+	int option;
 
 	if (argc == 2 && !strcmp(argv[1], "hypervisor"))
 		return print_hypervisor();
-	while (argc >= 3 && workload->name && strcmp(workload->name, argv[1]))
-		workload++;
-	if (argc < 3 || !workload->name) {
-		fputs("usage: loop WORKLOAD CALLS [SECONDS]\n", stderr);
-		return 2;
+	if (argc > 2 && !strcmp(argv[1], "run"))
+		return run_command(argv + 2);
+	while ((option = getopt(argc, argv, "d:w:l:")) != -1) {
+		if (option == 'd' && chdir(optarg))
+			err(2, "%s", optarg);
+		if (option == 'w')
+			working_bytes = strtoull(optarg, NULL, 10);
+		if (option == 'l')
+			lines_per_call = strtoull(optarg, NULL, 10);
 	}
-	batch = strtoull(argv[2], NULL, 10);
-	least_ns = argc > 3 ? atof(argv[3]) * 1e9 : 0;
+	argv += optind;
+	argc -= optind;
+	while (argc >= 2 && workload->name && strcmp(workload->name, argv[0]))
+		workload++;
+	if (argc < 2 || !workload->name)
+		errx(2, "usage: loop [-d TREE] [-w BYTES -l LINES] WORKLOAD CALLS [SECONDS]");
+	batch = strtoull(argv[1], NULL, 10);
+	least_ns = argc > 2 ? atof(argv[2]) * 1e9 : 0;
+	prepare();
 
 	start = now_ns();
 	do {
@@ -91,6 +209,5 @@ int main(int argc, char **argv)
 		calls += batch;
 		elapsed = now_ns() - start;
 	} while (elapsed < least_ns);
-	printf("{\"calls\": %llu, \"ns\": %llu}\n", (unsigned long long)calls, (unsigned long long)elapsed);
-	return 0;
+	return report(calls, elapsed);
 }

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+import shlex
 import shutil
 import statistics
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.perfstat import EVENTS, parse_perf_stat
@@ -37,6 +40,21 @@ class Measurement:
         values = self.per_call.get(metric)
         return round(statistics.median(values), 4) if values else None
 
+    def summary(self, metric: str) -> dict[str, float | None]:
+        values = self.per_call[metric]
+        return {
+            "best": round((max if metric == "ipc" else min)(values), 4),
+            "median": self.median(metric),
+            "deviation": round(statistics.stdev(values), 4) if len(values) > 1 else None,
+        }
+
+    def as_json(self) -> dict[str, Any]:
+        summaries = {
+            name: self.summary(name) if name in self.per_call else None
+            for name in (*METRICS, "ipc")
+        }
+        return {**self.for_record(), **summaries, "not_measured": self.not_measured}
+
     def for_record(self) -> Bench:
         return {
             "workload": self.workload,
@@ -54,6 +72,7 @@ class Runner:
         self.cpu = max(os.sched_getaffinity(0)) if cpu is None else cpu
         self.not_measured: dict[str, str] = {}
         self._perf = shutil.which("perf")
+        self._perf_has_worked = False
         if not self._perf:
             self._give_up("perf is not installed (linux-perf on Debian, perf on Fedora)")
 
@@ -70,9 +89,12 @@ class Runner:
             try:
                 totals = {"ns": run_json([*perf, "--", *command], self.cpu)["ns"]}
                 counted = parse_perf_stat(output.read())
-            except AuditlensError as error:
-                self._give_up(" ".join(["perf stat did not work:", *error.details[:2]]))
+            except AuditlensError:
+                if self._perf_has_worked:
+                    raise
+                self._give_up("perf stat did not work; run `perf stat true` to see why")
                 return self.totals(command)
+        self._perf_has_worked = True
         for name in EVENTS:
             if name in counted.user_only:
                 self.not_measured[name] = (
@@ -84,17 +106,31 @@ class Runner:
                 totals[name] = value
         return totals
 
-    def measure(self, workload: str, calls: int | None = None, repeats: int = 3) -> Measurement:
+    def _per_call(
+        self, name: str, command: Sequence[str], empty_calls: int, calls: int, repeats: int
+    ) -> Measurement:
         """Each repeat is a fresh process. An empty loop's cost, start-up included, comes off."""
-        loop = binary("loop")
-        if calls is None:
-            pilot = run_json([loop, workload, "1000", "0.02"], self.cpu)
-            calls = max(int(SECONDS_PER_REPEAT * 1e9 * pilot["calls"] / pilot["ns"]), 1000)
-        empty = self.totals([loop, "empty", str(calls)])
-        runs = [self.totals([loop, workload, str(calls)]) for _ in range(repeats)]
+        empty = self.totals([binary("loop"), "empty", str(empty_calls)])
+        runs = [self.totals(command) for _ in range(repeats)]
         per_call = {
             metric: [max(run[metric] - empty[metric], 0) / calls for run in runs]
             for metric in METRICS
             if metric not in self.not_measured
         }
-        return Measurement(workload, calls, self.cpu, per_call, dict(self.not_measured))
+        if all(per_call.get("cycles", [0])) and "instructions" in per_call:
+            per_call["ipc"] = [i / c for i, c in zip(per_call["instructions"], per_call["cycles"])]
+        return Measurement(name, calls, self.cpu, per_call, dict(self.not_measured))
+
+    def measure(
+        self, workload: str, calls: int | None = None, repeats: int = 3, tree: Path | None = None
+    ) -> Measurement:
+        loop = [binary("loop"), *(("-d", str(tree)) if tree else ()), workload]
+        if calls is None:
+            pilot = run_json([*loop, "1000", "0.02"], self.cpu)
+            calls = max(int(SECONDS_PER_REPEAT * 1e9 * pilot["calls"] / pilot["ns"]), 1000)
+        return self._per_call(workload, [*loop, str(calls)], calls, calls, repeats)
+
+    def measure_command(self, command: Sequence[str], calls: int, repeats: int) -> Measurement:
+        return self._per_call(
+            shlex.join(command), [binary("loop"), "run", *command], 1, calls, repeats
+        )

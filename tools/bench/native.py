@@ -35,7 +35,7 @@ def run_json(command: Sequence[str], cpu: int | None = None, stdin: bytes = b"")
         raise AuditlensError(f"cannot run on CPU {cpu}", "choose a CPU that is online") from error
     if done.returncode or not done.stdout:
         raise AuditlensError(
-            f"{Path(command[0]).name} failed with status {done.returncode}",
-            details=done.stderr.decode(errors="replace").splitlines()[:8],
+            f"the benchmark failed with status {done.returncode}",
+            details=done.stderr.decode(errors="replace").splitlines()[-12:],
         )
     return dict(json.loads(done.stdout))

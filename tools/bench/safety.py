@@ -5,22 +5,23 @@ from __future__ import annotations
 import os
 import platform
 from collections.abc import Sequence
+from pathlib import Path
 
 from auditlens.analysis import syscalls
-from auditlens.analysis.rules.match import Facts, may_log
+from auditlens.analysis.rules.match import may_log
 from auditlens.analysis.rules.model import UNSET, Rule
 from auditlens.analysis.rules.text import format_rule
 from auditlens.bench.native import binary
 from auditlens.host.facts import read_text
 
-_NEED_A_FILE = ("path", "dir", "perm", "inode", "devmajor", "devminor", "filetype")
+_OF_ANY_FILE = ("inode", "devmajor", "devminor", "filetype", "obj_uid", "obj_gid")
 
 
-def _own_facts() -> Facts:
+def _own_facts() -> dict[str, int | str | None]:
     """The loop's calls as rules see them: our credentials, success, and no file."""
     uid, euid, suid = os.getresuid()
     gid, egid, sgid = os.getresgid()
-    facts: dict[str, int | str | None] = dict.fromkeys((*_NEED_A_FILE, "obj_uid", "obj_gid"))
+    facts: dict[str, int | str | None] = dict.fromkeys(("path", "dir", "perm", *_OF_ANY_FILE))
     facts.update(uid=uid, euid=euid, suid=suid, fsuid=euid, sgid=sgid, fsgid=egid)
     if set(os.getgroups()) <= {gid} and gid == egid:  # gid rules also search the other groups
         facts.update(gid=gid, egid=egid)
@@ -35,10 +36,20 @@ def _own_facts() -> Facts:
     return facts
 
 
-def flood_risk(rules: Sequence[Rule], syscall: str) -> str | None:
-    """Why a loop of `syscall` must not run under these rules, or None if it may."""
-    machine = platform.machine()
-    rule = may_log(rules, syscalls.numbers(machine)[syscall], _own_facts())
+def flood_risk(
+    rules: Sequence[Rule], syscall: str, tree: Path | None = None, permission: int | None = None
+) -> str | None:
+    """Why a loop of `syscall` must not run under these rules, or None if it may.
+
+    With a `permission`, the calls name files under `tree`, and some of them may fail.
+    """
+    machine, facts = platform.machine(), _own_facts()
+    if permission is not None:
+        facts = {
+            name: fact for name, fact in facts.items() if name not in (*_OF_ANY_FILE, "success")
+        }
+        facts.update(dir=str(tree), perm=permission)
+    rule = may_log(rules, syscalls.numbers(machine)[syscall], facts)
     if rule is None:
         return None
     return (

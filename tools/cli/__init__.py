@@ -19,6 +19,11 @@ COMMANDS = {
     "latency": "time the walk of the exit list, per syscall",
     "skew": "cache-set histogram and spread of a record or of bare addresses",
     "report": "per-boot skew report over records",
+    "bench": "syscall microbenchmarks under perf stat",
+    "perf-stat": "saved perf stat output, per call",
+    "correlate": "does cost follow layout across boots?",
+    "compare": "two groups of boots, such as two kernels",
+    "replay": "time a recorded layout on this CPU against an even one",
     "lab": "boot real kernels under QEMU",
 }
 

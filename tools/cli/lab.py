@@ -26,7 +26,7 @@ def _add_machine(parser: argparse.ArgumentParser) -> None:
         "--kernel",
         default=Machine.kernel,
         metavar="K",
-        help=f"{', '.join(KERNELS)} (default: %(default)s)",
+        help=f"{', '.join(KERNELS)}, or a kernel image file (default: %(default)s)",
     )
     add(
         "--userland",
@@ -35,6 +35,7 @@ def _add_machine(parser: argparse.ArgumentParser) -> None:
         help="bookworm has auditctl 3.0, trixie 4.0 (default: %(default)s)",
     )
     add("--cpus", type=bounded(int, 1, 64), default=1, metavar="N", help="CPUs in the guest")
+    add("--append", default="", metavar="ARGS", help="kernel arguments, such as audit=0 or nopti")
     add("--kvm", action="store_true", help="run on the real CPU rather than emulate one")
     add("--icount", action="store_true", help="instruction clock: 1 guest ns is 1 instruction")
     add(
@@ -69,7 +70,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     run.add_argument(
         "-o", "--output", required=True, type=Path, metavar="DIR", help="where the records go"
     )
-    run.add_argument("--label", help="stored in each record")
+    run.add_argument("--label", help="stored in each record (default: the --append arguments)")
+    run.add_argument(
+        "--churn",
+        nargs="?",
+        const=1,
+        type=bounded(int, 0, 1e9),
+        metavar="SEED",
+        help="fragment the slab before the rules load, as on a busy host",
+    )
     run.add_argument("--jobs", type=count, default=1, metavar="N", help="guests to run at once")
     add_json(run)
     run.set_defaults(run=run_boots)
@@ -112,6 +121,7 @@ def _machine(args: argparse.Namespace) -> Machine:
         cpus=args.cpus,
         kvm=args.kvm,
         icount=args.icount,
+        append=args.append,
         packages=tuple(getattr(args, "package", [])),
         files={path.resolve().name: path for path in copies},
     )
@@ -130,7 +140,10 @@ def run_boots(args: argparse.Namespace) -> int:
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
-    campaign = Campaign(_machine(args), _rules(args.rules), args.output, args.label, args.timeout)
+    label = args.label or args.append or None
+    campaign = Campaign(
+        _machine(args), _rules(args.rules), args.output, label, args.timeout, args.churn
+    )
     pending = campaign.pending(args.boots)
     done = args.boots - len(pending)
     if done:

@@ -4,7 +4,9 @@ import argparse
 import sys
 
 from auditlens import recorder, store
+from auditlens.analysis.errors import AuditlensError
 from auditlens.cli.common import add_json, add_probe, emit, seconds, warn
+from auditlens.cli.perf_stat import add_selectors, read_saved
 
 EXAMPLE = "sudo auditlens record --label before-upgrade"
 
@@ -34,12 +36,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="record null for what cannot be measured, as with audit off, rather than stop",
     )
+    add(
+        "--perf-stat",
+        metavar="FILE",
+        help="take the cost per call from this boot's saved run, with --calls",
+    )
+    add_selectors(parser)
     add_json(parser)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
-    record = recorder.collect(recorder.Options(args.duration, args.label, args.probe, args.partial))
+    if bool(args.perf_stat) != bool(args.calls):
+        raise AuditlensError("--perf-stat and --calls go together")
+    saved = (read_saved(args.perf_stat, args), args.calls) if args.perf_stat else None
+    record = recorder.collect(
+        recorder.Options(args.duration, args.label, args.probe, saved, args.partial)
+    )
     for part in ("entries", "latency", "bench"):
         if reason := record["not_measured"].get(part):
             warn(f"{part} not measured: {reason}")

@@ -1,11 +1,14 @@
 from __future__ import annotations
 
 import argparse
+from pathlib import Path
 
-from auditlens.cli.common import add_json, count, show, show_json
-from auditlens.cli.stored import add_paths, open_records
+from auditlens.cli.common import add_json, count, say, show, show_json
+from auditlens.cli.replay import replay_records
+from auditlens.cli.stored import add_paths, add_replay, open_records
+from auditlens.files import write_atomically
 
-EXAMPLE = "auditlens report\nauditlens report boots/"
+EXAMPLE = "auditlens report\nauditlens report boots/ --replay --html ticket.html"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,6 +16,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--limit", type=count, default=200, metavar="N", help="rows to print (default: %(default)s)"
     )
+    parser.add_argument(
+        "--html", type=Path, metavar="FILE", help="also write a self-contained page"
+    )
+    add_replay(parser)
     add_json(parser)
     parser.set_defaults(run=run)
 
@@ -22,7 +29,17 @@ def run(args: argparse.Namespace) -> int:
     from auditlens.report.boots import report_lines
 
     found = open_records(args.paths)
-    summary = summarise(found.records)
+    summary = summarise(found.records, replay_records(found.records) if args.replay else None)
+    if args.html:
+        from auditlens.report.html import render_page
+
+        write_atomically(
+            args.html,
+            render_page(summary, args.limit).encode(),
+            inputs=found.records,
+            private=False,
+        )
+        say(f"wrote {args.html}")
     if args.json:
         show_json({**summary.as_json(), "skipped": [str(error) for error in found.skipped]})
     else:

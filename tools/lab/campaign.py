@@ -15,8 +15,10 @@ from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.records import NewerFormatError, parse_record, read_record
 from auditlens.analysis.schema import Record
 from auditlens.files import write_atomically
+from auditlens.lab import churn
 from auditlens.lab.audit import load_rules, start_auditd
 from auditlens.lab.guest import DEFAULT_TIMEOUT, Guest
+from auditlens.lab.kernels import KERNELS
 from auditlens.lab.machine import Machine
 
 SETTINGS_FILE = ".lab-settings"
@@ -30,6 +32,7 @@ class Campaign:
     folder: Path
     label: str | None = None
     timeout: float = DEFAULT_TIMEOUT
+    churn: int | None = None  # a seed; each boot derives its own
 
     def path(self, boot: int) -> Path:
         return self.folder / f"boot-{boot:03}.json"
@@ -37,7 +40,13 @@ class Campaign:
     def _claim_folder(self) -> None:
         """Resuming with other settings would mix two experiments."""
         settings = json.loads(json.dumps(asdict(self.machine), default=str))
-        settings.update(label=self.label, rules=hashlib.sha256(self.rules.encode()).hexdigest())
+        settings.update(
+            label=self.label,
+            churn=self.churn,
+            rules=hashlib.sha256(self.rules.encode()).hexdigest(),
+        )
+        if self.machine.kernel not in KERNELS:  # the same name may be a rebuilt kernel
+            settings["kernel"] = hashlib.sha256(self.machine.images()[0].read_bytes()).hexdigest()
         marker = self.folder / SETTINGS_FILE
         if marker.exists() and any(self.folder.glob("boot-*.json")):
             earlier = json.loads(marker.read_bytes())
@@ -64,17 +73,22 @@ class Campaign:
 
     def _record(self, guest: Guest, boot: int) -> Record:
         start_auditd(guest)
+        seed = None if self.churn is None else self.churn * 1_000_000 + boot
+        if seed is not None:
+            guest.check(f"python3 -S -m auditlens.lab.churn {seed}")
         rule_errors = load_rules(guest, self.rules)
         command = f"auditlens record --partial -o - --duration {RECORD_SECONDS}"
         if self.label:
             command += f" --label={shlex.quote(self.label)}"
         record = parse_record(guest.check(command))
         record["lab"] = {
-            "kernel": self.machine.kernel,
+            "kernel": Path(self.machine.kernel).name,
             "userland": self.machine.userland,
             "boot": boot,
             "rule_errors": rule_errors,
         }
+        if seed is not None:
+            record["lab"]["churn"] = {"seed": seed, "objects": churn.OBJECTS, "freed": churn.FREED}
         return record
 
     def run(self, boots: list[int], jobs: int = 1) -> Iterator[Record]:

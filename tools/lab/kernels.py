@@ -19,9 +19,13 @@ KERNELS = {
 
 
 def kernel_image(name: str, arch: str) -> Path:
-    """The bootable image for one of KERNELS, downloaded on first use."""
+    """The bootable image for one of KERNELS, downloaded on first use, or the user's own."""
     if name not in KERNELS:
-        raise AuditlensError(f"unknown kernel {name!r}", f"choose one of {', '.join(KERNELS)}")
+        if Path(name).is_file():
+            return Path(name).absolute()
+        raise AuditlensError(
+            f"unknown kernel {name!r}", f"choose one of {', '.join(KERNELS)}, or give an image file"
+        )
     suite, meta = KERNELS[name]
 
     def build(folder: Path) -> None:

@@ -54,11 +54,13 @@ class Machine:
     def command(
         self, kernel: Path, initramfs: Path, console: Path, channel_fd: int, monitor_fd: int
     ) -> list[str]:
-        arguments = (
-            "console=ttyS0 AUDITLENS_CHANNEL=/dev/ttyS1 loglevel=4 panic=-1 audit=1"
-            f" cryptomgr.notests no_timer_check tsc=reliable auditlens.clock={self.clock}"
-            f" {self.append}"
-        )
+        arguments = [
+            "console=ttyS0 AUDITLENS_CHANNEL=/dev/ttyS1 loglevel=4 panic=-1",
+            f"cryptomgr.notests no_timer_check tsc=reliable auditlens.clock={self.clock}",
+            # A later audit=0 does not undo audit=1: tasks would still get contexts.
+            "" if any(word.startswith("audit=") for word in self.append.split()) else "audit=1",
+            self.append,
+        ]
         memory_mb = 768 + 3 * (initramfs.stat().st_size >> 20)
         options = [
             ("-accel", "kvm" if self.kvm else "tcg"),
@@ -70,7 +72,7 @@ class Machine:
             ("-display", "none"),
             ("-kernel", str(kernel)),
             ("-initrd", str(initramfs)),
-            ("-append", arguments.strip()),
+            ("-append", " ".join(filter(None, arguments))),
             ("-serial", f"file:{console}"),
             ("-chardev", f"socket,id=channel,fd={channel_fd}"),
             ("-serial", "chardev:channel"),

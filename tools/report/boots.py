@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 import pandas as pd
 
 from auditlens.analysis.schema import Record
 from auditlens.analysis.skew import analyse_record, record_geometries
 from auditlens.analysis.summary import Summary
-from auditlens.report.correlation import correlation_lines
+from auditlens.report.correlation import correlation_lines, finding
 from auditlens.report.latency import latency_lines
 from auditlens.report.skew import skew_lines, verdict_sentence
-from auditlens.report.text import CLOCK_NOTES, number, paragraph, plural, shorten, table
+from auditlens.report.text import (
+    CLOCK_NOTES,
+    not_measured_lines,
+    number,
+    paragraph,
+    plural,
+    shorten,
+    table,
+)
 
 # Column: heading, digits after the point.
 NUMBER_COLUMNS = {
@@ -20,6 +26,7 @@ NUMBER_COLUMNS = {
     "spread": ("spread", 2),
     "fullest_set": ("fullest", 0),
     "overflow_lines": ("overflow", 0),
+    "replayed_extra_ns": ("replayed extra ns", 1),
     "walk_mean_ns": ("walk ns", 0),
     "ns": ("ns/call", 1),
     "cycles": ("cycles", 1),
@@ -50,13 +57,14 @@ def headline(summary: Summary) -> str:
     return text
 
 
-def boot_table(boots: pd.DataFrame) -> tuple[list[str], list[list[str]]]:
+def boot_table(summary: Summary, limit: int) -> tuple[list[str], list[list[str]]]:
     """A header and rows. Columns of text that is the same on every row are left out."""
+    boots = summary.boots.head(limit)
     names = [name for name in ("host", "kernel", "label") if boots[name].nunique(dropna=False) > 1]
     numbers = {name: style for name, style in NUMBER_COLUMNS.items() if name in boots}
     rows = [
         [
-            shorten(Path(boot["path"]).stem, 40),
+            shorten(summary.names[boot["path"]], 40),
             *(shorten(str(boot[name]), 30) if pd.notna(boot[name]) else "-" for name in names),
             *(number(boot[name], digits) for name, (_, digits) in numbers.items()),
             boot["verdict"] if pd.notna(boot["verdict"]) else "-",
@@ -64,14 +72,6 @@ def boot_table(boots: pd.DataFrame) -> tuple[list[str], list[list[str]]]:
         for boot in boots.to_dict("records")
     ]
     return ["record", *names, *(f">{heading}" for heading, _ in numbers.values()), "verdict"], rows
-
-
-def _not_measured(record: Record) -> list[str]:
-    by_reason: dict[str, list[str]] = {}
-    for key, reason in record["not_measured"].items():
-        by_reason.setdefault(reason, []).append(key.rpartition(".")[2])
-    notes = (f"Not measured ({', '.join(keys)}): {reason}." for reason, keys in by_reason.items())
-    return [line for note in notes for line in paragraph(note)]
 
 
 def _cost(record: Record) -> list[str]:
@@ -96,14 +96,23 @@ def record_lines(record: Record) -> list[str]:
             lines += ["", *paragraph(f"On the cores with {geometry}: {verdict_sentence(other)}")]
     if record["latency"]:
         lines += ["", *latency_lines(record["latency"], syscalls=5)]
-    return [*lines, "", *_cost(record), *_not_measured(record)]
+    return [*lines, "", *_cost(record), *not_measured_lines(record["not_measured"])]
 
 
 def report_lines(summary: Summary, limit: int) -> list[str]:
     worst = summary.worst
     if len(summary.boots) == 1:
-        return [*paragraph(f"Report on {boot_name(worst)}"), "", *record_lines(worst)]
-    lines = [*paragraph(headline(summary)), "", *table(*boot_table(summary.boots.head(limit)))]
+        lines = [*paragraph(f"Report on {boot_name(worst)}"), "", *record_lines(worst)]
+        for extra in summary.boots.get("replayed_extra_ns", ()):
+            lines.append(
+                f"Replayed on this CPU, the layout costs {extra:+,.1f} ns against an even one."
+            )
+        return lines
+    lines = [
+        *paragraph(f"{headline(summary)} {finding(summary.pairs)}"),
+        "",
+        *table(*boot_table(summary, limit)),
+    ]
     if (hidden := len(summary.boots) - limit) > 0:
         lines.append(f"and {hidden:,} better ones; raise --limit to see them")
     lines += (note for clock, note in CLOCK_NOTES.items() if clock in set(summary.boots["clock"]))

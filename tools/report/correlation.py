@@ -27,6 +27,21 @@ def pair_row(pair: Pair) -> list[str]:
     ]
 
 
+def finding(pairs: Sequence[Pair]) -> str:
+    """The answer in a sentence."""
+    if found := [pair for pair in pairs if pair.verdict == "correlated"]:
+        best = max(found, key=lambda pair: abs(pair.pearson or 0))
+        return (
+            f"Across {best.n:,} boots, {best.reason} (Pearson {best.pearson:.2f}, {best.source})."
+        )
+    if needed := [pair.boots_needed for pair in pairs if pair.boots_needed]:
+        return f"Too few boots to tell whether cost follows layout: about {min(needed)} are needed."
+    if any(pair.verdict == "no-effect" for pair in pairs):
+        return "Cost does not follow layout across these boots."
+    reason = pairs[0].reason if pairs else "there is no spread or l1d_misses column"
+    return f"These boots cannot show whether cost follows layout: {reason}."
+
+
 def correlation_lines(pairs: Sequence[Pair]) -> list[str]:
     lines = []
     for name, members in groupby(pairs, lambda pair: group_name(pair.group)):

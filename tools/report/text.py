@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 WIDTH = 100
 CLOCK_NOTES = {
@@ -27,6 +27,14 @@ def shorten(text: str, width: int) -> str:
 
 def paragraph(text: str) -> list[str]:
     return textwrap.wrap(printable(text), WIDTH, break_long_words=False, break_on_hyphens=False)
+
+
+def not_measured_lines(reasons: Mapping[str, str]) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
+    for key, reason in reasons.items():
+        by_reason.setdefault(reason, []).append(key.rpartition(".")[2])
+    notes = (f"Not measured ({', '.join(keys)}): {reason}." for reason, keys in by_reason.items())
+    return [line for note in notes for line in paragraph(note)]
 
 
 def number(value: float | None, digits: int = 0, suffix: str = "") -> str:

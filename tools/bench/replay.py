@@ -1,0 +1,68 @@
+"""Timing recorded layouts on this CPU, against even ones."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from auditlens.analysis import syscalls
+from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.placement import even_positions, recorded_positions
+from auditlens.analysis.schema import Layout, Record
+from auditlens.analysis.skew import HIGHEST_SYSCALL, USUAL_LAYOUT, Geometry, record_addresses
+from auditlens.bench.native import binary, run_json
+
+
+@dataclass(frozen=True)
+class Walk:
+    """One syscall's walk of one list."""
+
+    addresses: Sequence[int]
+    syscall: int
+    layout: Layout
+    covers: Sequence[bool]  # for each entry, whether its rule covers the syscall
+
+    @classmethod
+    def of_addresses(cls, addresses: Sequence[int], syscall: int) -> Walk:
+        return cls(addresses, syscall, USUAL_LAYOUT, [False] * len(addresses))
+
+    @classmethod
+    def of_record(cls, record: Record, syscall: str) -> Walk:
+        number = syscall_number(syscall, record["kernel"]["arch"])
+        covers = [bool(int(entry["mask"], 16) >> number & 1) for entry in record["entries"] or []]
+        return cls(record_addresses(record), number, record["layout"] or USUAL_LAYOUT, covers)
+
+    def program_input(self, geometry: Geometry) -> str:
+        size, offsets = self.layout["entry_size"], self.layout["offsets"]
+        node, word = offsets["list"], offsets["mask"] + self.syscall // 32 * 4
+        if abs(word - node) < 8 or word + 4 > size:
+            raise AuditlensError("the record's struct layout is impossible")
+        recorded = recorded_positions(self.addresses, geometry, size)
+        both = [*recorded, *even_positions(recorded, geometry, size)]
+        reads = (word, offsets["prio"], offsets["field_count"], offsets["fields"])
+        numbers = [len(recorded), max(both) + size + 8, *(offset - node for offset in reads)]
+        for position, covers in zip(both, [*self.covers, *self.covers]):
+            numbers += (position + node, int(covers))
+        return " ".join(map(str, numbers))
+
+
+def syscall_number(syscall: str, abi: str) -> int:
+    if syscall.isdecimal() and len(syscall) < 9 and int(syscall) <= HIGHEST_SYSCALL:
+        return int(syscall)
+    if syscall not in syscalls.numbers(abi):
+        raise AuditlensError(
+            f"{abi} has no syscall {syscall!r}", f"give a name, or a number up to {HIGHEST_SYSCALL}"
+        )
+    return syscalls.numbers(abi)[syscall]
+
+
+def replay_cpu() -> int:
+    return max(os.sched_getaffinity(0))
+
+
+def replay(walks: Iterable[Walk], geometry: Geometry) -> list[tuple[float, float]]:
+    """For each walk, ns as recorded and ns when even. `geometry` is this CPU's."""
+    text = "\n".join(walk.program_input(geometry) for walk in walks)
+    timed = run_json([binary("replay")], replay_cpu(), text.encode())
+    return [(recorded, even) for recorded, even in timed["ns"]]

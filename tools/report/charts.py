@@ -1,0 +1,152 @@
+"""The charts of the HTML report, each as an SVG image in a data URL."""
+
+from __future__ import annotations
+
+import base64
+import io
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.colors import BoundaryNorm, ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from auditlens.analysis.correlate import Pair
+from auditlens.analysis.schema import Latency
+from auditlens.analysis.skew import Skew
+from auditlens.report.text import printable, shorten
+
+BLUE, RED, GREY = "#2f6fb3", "#c8372d", "#7a7f87"
+MANY_POINTS = 500  # past this, points are drawn as one picture
+STYLE: Any = {
+    "font.size": 9,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "auditlens",
+    "text.parse_math": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "legend.frameon": False,
+}
+styled = matplotlib.rc_context(STYLE)
+
+
+def _grid(charts: int, columns: int, width: float, height: float) -> tuple[Figure, list[Any]]:
+    columns = min(charts, columns)
+    rows = math.ceil(charts / columns)
+    figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, n + 1) for n in range(charts)]
+
+
+def _url(figure: Figure) -> str:
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+
+def reachable_counts(skew: Skew) -> list[int]:
+    return [skew.histogram[index] for index in skew.reachable_sets]
+
+
+@styled
+def set_histograms(skews: Mapping[str, Skew]) -> str:
+    figure, charts = _grid(len(skews), 4, 2.7, 1.8)
+    top = max(max(*skew.histogram, skew.geometry.ways) for skew in skews.values()) * 1.1
+    for axes, (name, skew) in zip(charts, skews.items()):
+        counts, ways = reachable_counts(skew), skew.geometry.ways
+        width = 0.8 * skew.geometry.sets / len(counts)
+        axes.bar(
+            skew.reachable_sets, counts, width, color=[RED if n > ways else BLUE for n in counts]
+        )
+        axes.axhline(ways, color=GREY, linestyle="--", linewidth=1)
+        axes.set(ylim=(0, top), xticks=skew.reachable_sets[:: max(len(counts) // 8, 1)])
+        axes.set_title(f"{shorten(printable(name), 22)}: spread {skew.spread:.2f}", fontsize=9)
+        axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    figure.supxlabel("cache set", fontsize=9)
+    figure.supylabel("entries", fontsize=9)
+    return _url(figure)
+
+
+@styled
+def heat_map(skews: Sequence[Skew]) -> str:
+    """The boots share a geometry and come worst first."""
+    figure, (axes,) = _grid(1, 1, 5.4, 3.2)
+    sets = sorted({index for skew in skews for index in skew.reachable_sets})
+    counts = np.array([skew.histogram for skew in skews])[:, sets]
+    ways, fullest = skews[0].geometry.ways, int(counts.max())
+    over = min(max(fullest - ways, 1), 6)
+    colours = [
+        *matplotlib.colormaps["Blues"](np.linspace(0.02, 0.85, ways + 1)),
+        *matplotlib.colormaps["Reds"](np.linspace(0.55, 0.95, over)),
+    ]
+    edges = np.arange(ways + over + 2) - 0.5
+    image = axes.imshow(
+        counts,
+        aspect="auto",
+        interpolation="nearest",
+        cmap=ListedColormap(colours),
+        norm=BoundaryNorm(edges, len(colours), clip=True),
+        extent=(-0.5, len(sets) - 0.5, len(skews) + 0.5, 0.5),
+    )
+    step = max(len(sets) // 8, 1)
+    axes.set_xticks(range(0, len(sets), step), sets[::step])
+    axes.set(xlabel="cache set", ylabel="boot, worst first")
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    figure.colorbar(image, label="entries (red overflows)", ticks=MaxNLocator(integer=True))
+    return _url(figure)
+
+
+@styled
+def spread_distribution(skews: Sequence[Skew]) -> str:
+    figure, (axes,) = _grid(1, 1, 5.4, 3.2)
+    sets, spreads = len(skews[0].reachable_sets), [skew.spread for skew in skews]
+    draws = np.random.default_rng(0).multinomial(skews[0].entries, [1 / sets] * sets, 20_000)
+    at_random = draws.std(axis=1)
+    bins = np.linspace(0, max(*spreads, np.quantile(at_random, 0.999), 0.1) * 1.02, 17)
+    for values, style in (
+        (spreads, {"color": BLUE, "label": "these boots"}),
+        (at_random, {"color": "black", "histtype": "step", "label": "random placement (modelled)"}),
+    ):
+        axes.hist(values, bins, weights=np.full(len(values), 100 / len(values)), **style)
+    axes.axvline(skews[0].spread_best, color=GREY, linestyle="--", label="best possible")
+    axes.set(xlabel="spread", ylabel="% of boots")
+    axes.margins(y=0.35)
+    axes.legend(loc="upper right")
+    return _url(figure)
+
+
+@styled
+def scatter_plots(boots: pd.DataFrame, pairs: Sequence[Pair]) -> str:
+    figure, charts = _grid(len(pairs), 4, 2.7 if len(pairs) > 3 else 3.6, 2.7)
+    for axes, pair in zip(charts, pairs):
+        x, y = boots[[pair.x, pair.y]].dropna().to_numpy().T
+        many = len(x) > MANY_POINTS
+        axes.scatter(
+            x, y, s=4 if many else 18, color=BLUE, alpha=0.7, linewidths=0, rasterized=many
+        )
+        ends = np.array([x.min(), x.max()])
+        colour = RED if pair.verdict == "correlated" else GREY
+        axes.plot(ends, np.polynomial.Polynomial.fit(x, y, 1)(ends), color=colour)
+        axes.set(xlabel=pair.x, ylabel=f"{pair.y} ({pair.source})")
+        axes.set_title(f"r = {pair.pearson:.2f}, n = {pair.n:,}: {pair.verdict}", fontsize=9)
+    return _url(figure)
+
+
+@styled
+def latency_histograms(latencies: Mapping[str, Latency]) -> str:
+    figure, charts = _grid(len(latencies), 4, 2.7, 1.9)
+    for axes, (name, latency) in zip(charts, latencies.items()):
+        low, high, walks = np.array(latency["histogram"], dtype=float).T
+        top = max(latency["p99_ns"] or 0, 1) * 1.25
+        axes.hist((low + high) / 2, np.linspace(0, top, 30), weights=walks, color=BLUE)
+        axes.set_title(
+            f"{shorten(printable(name), 18)}: mean {latency['mean_ns'] or 0:,.0f} ns", fontsize=9
+        )
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+    figure.supxlabel("ns per walk, up to the 99th percentile", fontsize=9)
+    figure.supylabel("walks", fontsize=9)
+    return _url(figure)
