@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import json
 import math
+import subprocess
+import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 from auditlens.lab.audit import load_rules
 from auditlens.lab.guest import Guest
 
 Case = TypeVar("Case")
+FIXTURES = Path(__file__).parents[1] / "tests" / "fixtures"
 LOOP = "/opt/auditlens/bench/bin/x86_64/loop"
 ONE_RULE = "-a always,exit -F arch=b64 -S reboot -F auid=7000"
 
@@ -74,3 +79,10 @@ def in_background(guest: Guest, command: str, settle: int = 8) -> Iterator[None]
     )
     yield
     guest.check("pid=$(cat /tmp/pid); kill -INT $pid; while [ -d /proc/$pid ]; do sleep 1; done")
+
+
+def timed_command(*words: str) -> float:
+    """Seconds that an auditlens command takes on this machine, start-up included."""
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "auditlens", *words], capture_output=True, check=True)
+    return time.perf_counter() - start

@@ -22,7 +22,7 @@ _HEADER = re.compile(r"performance counter stats for (.*)", re.IGNORECASE)
 _ELAPSED = re.compile(r"\s*(\d+(?:[.,]\d+)?)\s+(?:\+- \S+\s+)?seconds time elapsed", re.IGNORECASE)
 # In -x output the count and the event have a unit between them, or before Linux 3.14, nothing.
 _SEPARATOR = re.compile(
-    r"[\d>](?: ?([^\w<]{1,4}?)(?:msec|ns)?\1[a-z]|([,;|\t])(?:cycles|instructions)\b)",
+    r"[\d>](?: ?([^\w<]{1,4}?)(?:msec|ns)?\1(?!cpu\d|[sn]\d)[a-z]|([,;|\t])(?:cycles|instructions)\b)",
     re.IGNORECASE,
 )
 _RUNNING_TEXT = re.compile(r"[(\[]\s*(\d+[.,]\d+)%[)\]]\s*$")
@@ -98,6 +98,8 @@ def _from_text(number: int, line: str, separator: str | None) -> Count | None:
     if separator:
         line = re.sub(r"(\d),(\d+,msec)", r"\1.\2", line).replace(separator, "  ")
     if not (found := _COUNT.match(line)) or found["time"] == "summary":
+        return None
+    if found["event"].lower() == "seconds":  # the user and system times that end a run
         return None
     running = (_RUNNING_CSV if separator else _RUNNING_TEXT).search(found["rest"])
     return Count(

@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from auditlens.analysis import load_boots
+from auditlens.analysis import load_boots, load_records
+from auditlens.lab.kernels import kernel_image
 
 pytestmark = pytest.mark.usefixtures("own_guests")
 
@@ -42,3 +43,16 @@ def test_a_hung_guest_is_killed_and_its_console_shown(cli):
     assert done.status == 2
     assert "after 35 s and was killed" in done.stderr
     assert "] last words" in done.stderr or "still booting" in done.stderr
+
+
+def test_a_kernel_file_and_arguments_can_be_compared(cli, tmp_path):
+    options = ["--kernel", kernel_image("6.1", "x86_64"), "--icount", "--boots", 1]
+    cli("lab", "run", *options, "--append", "audit=0", "-o", tmp_path / "off")
+    cli("lab", "run", *options, "--churn", 5, "-o", tmp_path / "on")
+    cost = cli("compare", tmp_path / "off", tmp_path / "on", "--json").json["metrics"][0]
+    assert cost["b"]["mean"] - cost["a"]["mean"] == pytest.approx(2000, rel=0.15)
+    off, on = load_records(tmp_path).values()
+    assert off["entries"] is None and "audit=0" in off["not_measured"]["entries"]
+    assert on["lab"]["churn"]["seed"] == 5_000_001
+    # Without churn, 37 entries sit side by side on about ten pages.
+    assert len({entry["address"][:-3] for entry in on["entries"]}) > 20

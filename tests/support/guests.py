@@ -15,6 +15,7 @@ MACHINES = {
     "6.1": Machine("6.1", cpus=2),
     "6.12": Machine("6.12", cpus=2),
     "7.x": Machine("7.x", "trixie", cpus=2),
+    "6.12-icount": Machine("6.12", icount=True),
     "6.12-preempt": Machine("6.12", cpus=2, append="preempt=full"),
 }
 
