@@ -22,7 +22,8 @@ _HEADER = re.compile(r"performance counter stats for (.*)", re.IGNORECASE)
 _ELAPSED = re.compile(r"\s*(\d+(?:[.,]\d+)?)\s+(?:\+- \S+\s+)?seconds time elapsed", re.IGNORECASE)
 # In -x output the count and the event have a unit between them, or before Linux 3.14, nothing.
 _SEPARATOR = re.compile(
-    r"[\d>](?: ?([^\w<]{1,4}?)(?:msec|ns)?\1(?!cpu\d|[sn]\d)[a-z]|([,;|\t])(?:cycles|instructions)\b)",
+    r"[\d>](?:"
+    r" ?([^\w<]{1,4}?)(?:msec|ns)?\1(?!cpu\d|[sn]\d)[a-z]|([,;|\t])(?:cycles|instructions)\b)",
     re.IGNORECASE,
 )
 _RUNNING_TEXT = re.compile(r"[(\[]\s*(\d+[.,]\d+)%[)\]]\s*$")

@@ -50,7 +50,7 @@ def test_an_obstacle_is_named_with_its_fix(guest, obstacle):
     assert_refused(guest, *OBSTACLES[obstacle])
 
 
-@on("6.12-preempt")
+@on("6.12")
 def test_lockdown_is_named(guest):
     guest.spoiled = True
     guest.check("echo confidentiality >/sys/kernel/security/lockdown")

@@ -11,10 +11,16 @@ from auditlens.lab.kernels import kernel_image
 pytestmark = pytest.mark.usefixtures("own_guests")
 
 
+def hear_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
+
+
 def test_an_interrupted_run_resumes(cli, tmp_path):
     words = ["lab", "run", "--boots", "2", "-o", str(tmp_path)]
     first = tmp_path / "boot-001.json"
-    with subprocess.Popen([sys.executable, "-m", "auditlens", *words]) as run:
+    with subprocess.Popen(
+        [sys.executable, "-m", "auditlens", *words], preexec_fn=hear_ctrl_c
+    ) as run:
         while not first.exists() and run.poll() is None:
             time.sleep(0.1)
         run.send_signal(signal.SIGINT)

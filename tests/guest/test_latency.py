@@ -37,7 +37,7 @@ def test_walks_of_the_inode_hash_are_not_samples(guest, probe):
     assert [row["samples"] for row in latency["syscalls"] if row["name"] == "chdir"] == [500]
 
 
-@on("6.12-preempt")
+@on("6.12")
 @pytest.mark.parametrize("probe", ["fentry", "kprobe"])
 def test_every_walk_is_accounted_for_under_preemption_and_migration(guest, probe):
     guest.rules("\n".join(f"-a always,exit -S getpid -F auid={uid}" for uid in range(7000, 7300)))

@@ -10,13 +10,13 @@ from auditlens.lab.machine import Machine
 
 LOOP = "/opt/auditlens/bench/bin/$(uname -m)/loop"
 KERNELS = ("5.10", "6.1", "6.12", "7.x")
+QUICK = "mitigations=off"  # page-table isolation is slow to emulate
 MACHINES = {
-    "5.10": Machine("5.10", cpus=2),
-    "6.1": Machine("6.1", cpus=2),
-    "6.12": Machine("6.12", cpus=2),
-    "7.x": Machine("7.x", "trixie", cpus=2),
-    "6.12-icount": Machine("6.12", icount=True),
-    "6.12-preempt": Machine("6.12", cpus=2, append="preempt=full"),
+    "5.10": Machine("5.10", cpus=2, append=QUICK),
+    "6.1": Machine("6.1", cpus=2, append=QUICK),
+    "6.12": Machine("6.12", cpus=2, append=f"{QUICK} preempt=full"),
+    "7.x": Machine("7.x", "trixie", cpus=2, append=QUICK),
+    "6.12-icount": Machine("6.12", icount=True, append=QUICK),
 }
 
 

@@ -104,6 +104,8 @@ class Runner:
                 self.not_measured[name] = f"perf stat: {counted.not_measured[name]}"
             else:
                 totals[name] = value
+        if self.not_measured.keys() >= EVENTS.keys():
+            self._perf = None  # it has nothing to count
         return totals
 
     def _per_call(

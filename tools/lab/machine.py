@@ -57,6 +57,7 @@ class Machine:
         arguments = [
             "console=ttyS0 AUDITLENS_CHANNEL=/dev/ttyS1 loglevel=4 panic=-1",
             f"cryptomgr.notests no_timer_check tsc=reliable auditlens.clock={self.clock}",
+            "norandmaps",  # or the emulator translates every program afresh each time it runs
             # A later audit=0 does not undo audit=1: tasks would still get contexts.
             "" if any(word.startswith("audit=") for word in self.append.split()) else "audit=1",
             self.append,
