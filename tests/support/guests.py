@@ -55,7 +55,7 @@ class Pool:
     def get(self, name):
         if name != self.name or self.guest.spoiled:
             self.close()
-            self.guest, self.name = TestGuest(MACHINES[name]).__enter__(), name
+            self.guest, self.name = TestGuest(MACHINES[name], timeout=150).__enter__(), name
             start_auditd(self.guest)
         self.guest.reset()
         return self.guest

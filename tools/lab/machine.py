@@ -64,7 +64,8 @@ class Machine:
         ]
         memory_mb = 768 + 3 * (initramfs.stat().st_size >> 20)
         options = [
-            ("-accel", "kvm" if self.kvm else "tcg"),
+            # With a thread for each CPU, QEMU 7.2 can hang a kernel that patches in a probe.
+            ("-accel", "kvm" if self.kvm else "tcg,thread=single"),
             # Of the emulated models, this one reports a usual L1d: 64 sets of 8 ways.
             ("-cpu", "host" if self.kvm else "Skylake-Server,check=off"),
             ("-smp", str(self.cpus)),
