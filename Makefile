@@ -10,7 +10,7 @@ BUILD_NEEDS := clang:clang gcc:cc libc6-dev:/usr/include/stdio.h \
 LAB_NEEDS := qemu-system-x86:qemu-system-x86_64 cpio:cpio util-linux:setpriv \
 	debian-archive-keyring:/usr/share/keyrings/debian-archive-keyring.gpg
 TEST_NEEDS := chromium:chromium linux-perf:perf
-NATIVE := $(wildcard bpf/*.c bpf/*.h tools/bench/*.[ch])
+NATIVE := $(wildcard bpf/*.c bpf/*.h bpf/*/*.h tools/bench/*.[ch])
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 
 .PHONY: demo study test test-all bench lint build lab-tools test-tools clean

@@ -40,6 +40,12 @@ def check_toolchain() -> None:
         )
 
 
+def run_compiler(command: list[str]) -> None:
+    """In an editable install, setuptools would turn any other exception into a warning."""
+    if subprocess.run(command).returncode:
+        raise SystemExit(f"{shlex.join(command)} failed")
+
+
 def compile_bpf(out: Path) -> None:
     for arch, target in BPF_TARGETS.items():
         (out / arch).mkdir(parents=True, exist_ok=True)
@@ -47,7 +53,7 @@ def compile_bpf(out: Path) -> None:
             flags = ["-target", "bpf", "-O2", "-g", "-Wall", f"-D__TARGET_ARCH_{target}"]
             flags.append(f"-fdebug-prefix-map={Path.cwd()}=.")
             obj = out / arch / source.with_suffix(".o").name
-            subprocess.run([CLANG, *flags, "-c", str(source), "-o", str(obj)], check=True)
+            run_compiler([CLANG, *flags, "-c", str(source), "-o", str(obj)])
 
 
 def compile_benchmarks(out: Path) -> None:
@@ -57,7 +63,7 @@ def compile_benchmarks(out: Path) -> None:
     for source in sorted(Path("tools/bench").glob("*.c")):
         command = [*CC, "-O2", "-Wall", "-s", str(source), "-o", str(out / source.stem)]
         if subprocess.run([*command, "-static"]).returncode:
-            subprocess.run(command, check=True)
+            run_compiler(command)
 
 
 def write_syscall_tables(path: Path) -> None:

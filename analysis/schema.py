@@ -5,6 +5,8 @@ docs/record-format.md describes each key. A key added to format 1 must be option
 
 from typing import Optional, TypedDict
 
+from auditlens.analysis.profile.schema import Profile
+
 FORMAT = 1
 MAX_ENTRIES = 16384
 
@@ -115,6 +117,7 @@ class Lab(_OptionalLabParts):
 
 class _OptionalParts(TypedDict, total=False):
     lab: Lab
+    profile: Profile
 
 
 class Record(_OptionalParts):

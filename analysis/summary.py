@@ -27,6 +27,11 @@ class Summary:
     def worst(self) -> Record:
         return self.records[self.boots["path"].iloc[0]]
 
+    @property
+    def latest_profiled(self) -> Record | None:
+        profiled = (record for record in self.records.values() if "profile" in record)
+        return max(profiled, key=lambda record: record["recorded_at"], default=None)
+
     @cached_property
     def names(self) -> dict[str, str]:
         """Each record's path, less the folders that all of them share."""
@@ -42,6 +47,7 @@ class Summary:
             record = self.records[boot["path"]]
             skew = analyse_record(record)
             boot["histogram"] = skew.histogram if skew else None
+            boot["profile"] = record.get("profile")
             boot["not_measured"] = record["not_measured"]
         return {"boots": boots, "pairs": [asdict(pair) for pair in self.pairs]}
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from auditlens.analysis.skew import Geometry, even_counts
 from auditlens.bench.replay import Walk, replay, replay_cpu
-from auditlens.cli.layouts import local_geometry
+from auditlens.host.facts import l1d_geometry
 from benchmarks.harness import Figure
 
 GETPID = 39
@@ -20,7 +20,7 @@ def _walk(counts: list[int]) -> Walk:
 
 
 def run() -> list[Figure]:
-    geometry = local_geometry(replay_cpu()) or Geometry()
+    geometry = l1d_geometry(replay_cpu()) or Geometry()
     ways = geometry.ways
     entries = 37 * ways // 8
 

@@ -8,7 +8,7 @@
 #pragma once
 
 typedef unsigned char __u8, u8;
-typedef unsigned short __u16, __be16;
+typedef unsigned short __u16, __be16, u16;
 typedef unsigned int __u32, __be32, __wsum, u32;
 typedef unsigned long long __u64, u64;
 typedef short __s16;
@@ -18,20 +18,25 @@ typedef long long __s64;
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_core_read.h>
 
-enum { MAP_HASH = 1, MAP_ARRAY = 2, MAP_PERCPU_ARRAY = 6 };
+enum { MAP_HASH = 1, MAP_ARRAY, MAP_PERCPU_HASH = 5, MAP_PERCPU_ARRAY, MAP_CGROUP_ARRAY = 8 };
 
-#define DEFINE_MAP(name, kind, value_type, entries) \
-	struct {                                    \
-		__uint(type, kind);                 \
-		__uint(max_entries, entries);       \
-		__type(key, u32);                   \
-		__type(value, value_type);          \
+#define DEFINE_HASH(name, kind, key_type, value_type, entries) \
+	struct {                                               \
+		__uint(type, kind);                            \
+		__uint(max_entries, entries);                  \
+		__uint(key_size, sizeof(key_type));            \
+		__uint(value_size, sizeof(value_type));        \
 	} name SEC(".maps")
+
+#define DEFINE_MAP(name, kind, value_type, entries) DEFINE_HASH(name, kind, u32, value_type, entries)
 
 static __always_inline void *lookup(void *map, u32 key)
 {
 	return bpf_map_lookup_elem(map, &key);
 }
+
+/* Keeps the compiler from reasoning about a value, where that makes longer or branching code. */
+#define OPAQUE(value) asm volatile("" : "+r"(value))
 
 /* The n-th argument (from 0) of a function under a kprobe. */
 #if defined(__TARGET_ARCH_x86)
@@ -64,15 +69,25 @@ struct audit_entry {
 	struct audit_krule rule;
 };
 
+struct audit_names {
+	struct list_head list;
+	unsigned long ino;
+};
+
 struct audit_context {
 	u32 major;
 	u32 arch;
+	u64 prio; /* of the best rule that has matched this syscall so far */
+	int name_count;
+	struct list_head names_list;
 };
 
 struct task_struct {
 	int pid;
 	int tgid;
 	void *mm;
+	char comm[16];
+	unsigned long nvcsw;
 	unsigned long nivcsw;
 	struct list_head tasks;
 	struct task_struct *group_leader;

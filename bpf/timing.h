@@ -11,9 +11,6 @@
 #define SLOTS 16384
 #define BUCKETS 208
 
-/* Keeps the compiler from reasoning about a value, which here only makes the code longer. */
-#define OPAQUE(value) asm volatile("" : "+r"(value))
-
 /* Rows below ROW_OTHER are native syscall numbers. */
 enum { ROW_OTHER = 509, ROW_COMPAT, ROW_CALIBRATION, ROWS, ROW_IGNORED };
 

@@ -32,7 +32,7 @@ _FILE_TESTS: dict[str, Callable[[Any, Any], bool]] = {
 }
 
 
-def _holds(field: Field, facts: Facts) -> bool | None:
+def holds(field: Field, facts: Facts) -> bool | None:
     if field.name == "key":
         return True
     if field.name in _FILE_TESTS and (fact := facts.get(field.name)) is not None:
@@ -49,7 +49,7 @@ def _holds(field: Field, facts: Facts) -> bool | None:
 
 
 def matches(rule: Rule, facts: Facts) -> bool | None:
-    results = {_holds(field, facts) for field in rule.fields}
+    results = {holds(field, facts) for field in rule.fields}
     return False if False in results else None if None in results else True
 
 

@@ -1,6 +1,7 @@
 """The guests that tests share. A worker keeps one booted, and tests are grouped to reuse it."""
 
 import json
+from contextlib import contextmanager
 
 import pytest
 
@@ -37,6 +38,20 @@ class TestGuest(Guest):
 
     def json(self, arguments):
         return json.loads(self.check(f"auditlens {arguments}"))
+
+    @contextmanager
+    def running(self, command):
+        """Run a command in the background, and give its process id."""
+        pid = self.check(f"setsid {command} >/tmp/background 2>&1 & echo $!").strip()
+        yield int(pid)
+        self.check(f"kill -9 -{pid}; true")
+
+    def attached_probes(self):
+        """What the kernel lists once it has had a moment to let go."""
+        listing = "cat /sys/kernel/tracing/enabled_functions /sys/kernel/debug/kprobes/list"
+        return self.check(
+            f'for n in $(seq 50); do [ "$({listing})" ] && sleep 0.2; done; {listing}'
+        )
 
     def reset(self):
         self.check("auditctl -D; auditctl -e 1 -b 8192 --backlog_wait_time 15000; rm -rf /work/*")

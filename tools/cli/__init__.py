@@ -14,6 +14,7 @@ from auditlens.analysis.errors import AuditlensError
 from auditlens.cli.common import add_command, say
 
 COMMANDS = {
+    "top": "what audit costs right now, and which rule and process cause it",
     "doctor": "what can be measured here, and how to fix what cannot",
     "record": "save this boot's rule layout, walk latency and syscall cost",
     "latency": "time the walk of the exit list, per syscall",
@@ -33,7 +34,7 @@ def build_parser(wanted: Collection[str] = COMMANDS) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="auditlens",
         description="Find out what Linux audit costs a host, why, and what to change.",
-        epilog="example: sudo auditlens record && auditlens report",
+        epilog="With no command, `sudo auditlens` runs a ten-second diagnosis.",
     )
     parser.add_argument("--version", action="version", version=f"auditlens {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
@@ -57,7 +58,7 @@ def _fail(error: AuditlensError) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 a check found something, 2 could not run."""
-    words = list(sys.argv[1:] if argv is None else argv)
+    words = list(sys.argv[1:] if argv is None else argv) or ["top", "--duration", "10"]
     try:
         args = build_parser(words[:1]).parse_args(words)
         status: int = args.run(args)

@@ -33,17 +33,10 @@ def add_layout(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def local_geometry(cpu: int | None = None) -> Geometry | None:
-    for cache in facts.l1d_caches():
-        if cpu is None or cpu in cache["cpus"]:
-            return Geometry(cache["sets"], cache["ways"], cache["line"], facts.cpu()["page_size"])
-    return None
-
-
 def read_layout(args: argparse.Namespace) -> GivenLayout:
     name, text = input_name(args.file), read_input(args.file)
     if not text.lstrip().startswith("{"):
-        return GivenLayout(parse_addresses(text, name, args.boot), None, local_geometry())
+        return GivenLayout(parse_addresses(text, name, args.boot), None, facts.l1d_geometry())
     from auditlens.analysis.records import parse_record  # bare addresses need no library
 
     record = parse_record(text, name)

@@ -10,7 +10,7 @@ from auditlens.analysis.schema import Record
 from auditlens.analysis.skew import Geometry, analyse_layout, record_geometries
 from auditlens.bench.replay import Walk, replay, replay_cpu, syscall_number
 from auditlens.cli.common import add_json, emit, warn
-from auditlens.cli.layouts import add_layout, local_geometry, read_layout
+from auditlens.cli.layouts import add_layout, read_layout
 from auditlens.host import facts
 from auditlens.report.text import paragraph, plural
 
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _geometry_here(records: Iterable[Record]) -> tuple[Geometry, list[str]]:
     """This CPU's L1d, and what makes a replay on it doubtful."""
-    here, warnings = local_geometry(replay_cpu()), []
+    here, warnings = facts.l1d_geometry(replay_cpu()), []
     if here is None:
         here = Geometry()
         warnings.append(f"this CPU's L1d is unknown; the even layout assumes {here}")

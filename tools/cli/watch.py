@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import argparse
 import shutil
+import signal
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import sleep
 
@@ -16,12 +17,12 @@ from auditlens.cli.common import seconds, warn
 DEFAULT_SECONDS = 10.0
 
 
-def add_window(parser: argparse.ArgumentParser) -> None:
+def add_window(parser: argparse.ArgumentParser, default: str = "10, or until COMMAND ends") -> None:
     parser.add_argument(
         "--duration",
         type=seconds,
         metavar="S",
-        help=f"seconds to observe (default: {DEFAULT_SECONDS:g}, or until COMMAND ends)",
+        help=f"seconds to observe (default: {default})",
     )
     parser.add_argument(
         "command", nargs="*", metavar="-- COMMAND", help="observe only this command's processes"
@@ -47,6 +48,21 @@ def launched(command: list[str]) -> Iterator[subprocess.Popen[bytes]]:
             process.wait(5)
         except subprocess.TimeoutExpired:
             process.kill()
+
+
+@contextmanager
+def interruptible() -> Iterator[Callable[[], bool]]:
+    """Note Ctrl-C or SIGTERM, for a loop that must stop between its steps."""
+    caught: list[int] = []
+    earlier = {
+        n: signal.signal(n, lambda number, _: caught.append(number))
+        for n in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield lambda: bool(caught)
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
 
 
 def observe(args: argparse.Namespace) -> None:

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from auditlens.analysis.schema import Cache, Cpu, Kernel, MachineInfo, Slab
+from auditlens.analysis.skew import Geometry
 from auditlens.bench.native import binary
 
 CPU_DIR = Path("/sys/devices/system/cpu")
@@ -72,6 +73,13 @@ def l1d_caches() -> list[Cache]:
         {"sets": sets, "ways": ways, "line": line, "cpus": sorted(members)}
         for (sets, ways, line), members in sorted(cpus.items(), key=lambda item: min(item[1]))
     ]
+
+
+def l1d_geometry(core: int | None = None) -> Geometry | None:
+    for found in l1d_caches():
+        if core is None or core in found["cpus"]:
+            return Geometry(found["sets"], found["ways"], found["line"], os.sysconf("SC_PAGESIZE"))
+    return None
 
 
 def mitigations() -> dict[str, str]:

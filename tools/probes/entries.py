@@ -16,6 +16,7 @@ from auditlens.probes.libbpf import BpfObject
 
 CHUNK = 16
 ATTEMPTS = 3
+INODE_BUCKETS = 32
 MAX_PROCESSES = 1 << 22
 _OFFSETS = ("list", "rule", "mask", "field_count", "fields", "rule_list", "prio")
 
@@ -68,6 +69,23 @@ class Snapshot:
     entries: list[tuple[int, Rule]]  # the exit list, in walk order, with addresses
 
 
+@dataclass(frozen=True)
+class Identities:
+    """What the probes see of a rule: its priority, which is never reused, and its bucket."""
+
+    rules: list[Rule]  # every loaded rule
+    by_priority: dict[int, Rule]  # the exit rules, file watches included
+    buckets: dict[int, int]  # by priority, for file watches
+    addresses: list[int]  # of the exit list
+
+
+def _keeps_changing() -> AuditlensError:
+    return AuditlensError(
+        f"the exit list changed while it was being read, {ATTEMPTS} times in a row",
+        "try again when the rules have finished loading",
+    )
+
+
 class ListReader(BpfObject):
     def __init__(self) -> None:
         super().__init__("entries", ["read_layout", "read_entries", "read_processes"])
@@ -103,8 +121,8 @@ class ListReader(BpfObject):
                 return
             cursor = chunk.cursor
 
-    def _entries(self, head: int, limit: int) -> list[_Entry]:
-        chunks = self._chunks("read_entries", head, self._layout.list)
+    def _entries(self, head: int, limit: int, link: str = "list") -> list[_Entry]:
+        chunks = self._chunks("read_entries", head, getattr(self._layout, link))
         return list(islice((e for chunk in chunks for e in chunk.entries[: chunk.count]), limit))
 
     def processes_without_context(self) -> tuple[list[int], int]:
@@ -139,7 +157,29 @@ class ListReader(BpfObject):
                 and rules == netlink.read_rules()
             ):
                 return Snapshot(rules, [(e.address, rule) for e, rule in zip(first, listed)])
-        raise AuditlensError(
-            f"the exit list changed while it was being read, {ATTEMPTS} times in a row",
-            "try again when the rules have finished loading",
-        )
+        raise _keeps_changing()
+
+    def _buckets(self, limit: int) -> dict[int, int]:
+        table = symbols.audit_symbols().get("audit_inode_hash")
+        return {
+            entry.prio: bucket
+            for bucket in range(INODE_BUCKETS)
+            if table
+            for entry in self._entries(table + bucket * symbols.LIST_HEAD_BYTES, limit)
+        }
+
+    def identities(self) -> Identities:
+        """Every exit rule is on a second list, in the order in which netlink lists them."""
+        head = symbols.exit_list_head("audit_rules_list") or 0
+        for _ in range(ATTEMPTS):
+            rules = netlink.read_rules()
+            listed = [rule for rule in rules if rule.list == "exit"]
+            pairs = list(zip(entries := self._entries(head, len(listed) + 1, "rule_list"), listed))
+            if len(entries) == len(listed) and all(entry.holds(rule) for entry, rule in pairs):
+                return Identities(
+                    rules,
+                    {entry.prio: rule for entry, rule in pairs},
+                    self._buckets(len(listed)) if any(rule.hashed for rule in listed) else {},
+                    [entry.address for entry, rule in pairs if rule.on_exit_list],
+                )
+        raise _keeps_changing()

@@ -34,8 +34,11 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "bpf_program__set_attach_target": (c_int, c_void_p, c_int, c_char_p),
     "bpf_program__attach": (c_void_p, c_void_p),
     "bpf_program__attach_kprobe": (c_void_p, c_void_p, c_bool, c_char_p),
+    "bpf_program__attach_perf_event": (c_void_p, c_void_p, c_int),
     "bpf_link__destroy": (c_int, c_void_p),
     "bpf_map_lookup_elem": (c_int, c_int, c_void_p, c_void_p),
+    "bpf_map_get_next_key": (c_int, c_int, c_void_p, c_void_p),
+    "bpf_map_delete_elem": (c_int, c_int, c_void_p),
     "bpf_map_update_elem": (c_int, c_int, c_void_p, c_void_p, ctypes.c_uint64),
     "bpf_prog_test_run_opts": (c_int, c_int, c_void_p),
 }
@@ -94,19 +97,30 @@ class Map:
     def __init__(self, fd: int) -> None:
         self.fd = fd
 
-    def get(self, index: int, value: Value) -> Value:
-        """Fill `value` from an array map."""
-        key = ctypes.byref(c_uint32(index))
+    def get(self, index: Any, value: Value) -> Value:
+        """Fill `value` from an array's index, or from a hash map's key."""
+        key = ctypes.byref(c_uint32(index) if isinstance(index, int) else index)
         _status(library().bpf_map_lookup_elem(self.fd, key, ctypes.byref(value)), "read a map")
         return value
 
-    def per_cpu(self, index: int, kind: Any) -> Any:
+    def per_cpu(self, index: Any, kind: Any) -> Any:
         """An array with each CPU's value. The size of `kind` must be a multiple of 8."""
         return self.get(index, (kind * _possible_cpus())())
 
     def set(self, index: int, value: Any) -> None:
         key = ctypes.byref(c_uint32(index))
         _status(library().bpf_map_update_elem(self.fd, key, ctypes.byref(value), 0), "write a map")
+
+    def all_keys(self, kind: Any) -> list[Any]:
+        found: list[Any] = []
+        next_key, previous = library().bpf_map_get_next_key, None
+        while not next_key(self.fd, previous, current := ctypes.byref(key := kind())):
+            found.append(key)
+            previous = current
+        return found
+
+    def delete(self, key: Any) -> None:
+        library().bpf_map_delete_elem(self.fd, ctypes.byref(key))
 
 
 @cache
@@ -163,12 +177,22 @@ class BpfObject:
 
     @contextlib.contextmanager
     def attached(
-        self, program: str, function: str = "", *, returns: bool = False
+        self,
+        program: str,
+        function: str = "",
+        *,
+        returns: bool = False,
+        perf_event: int | None = None,
     ) -> Iterator[None]:
-        """Attach a program where it was loaded for, or with `function`, as a kprobe."""
+        """Attach a program where it was loaded for, as a kprobe on `function`, or to a perf event.
+
+        The link takes over the event's file descriptor.
+        """
         lib, handle = library(), self._programs[program]
         if function:
             result = lib.bpf_program__attach_kprobe(handle, returns, function.encode())
+        elif perf_event is not None:
+            result = lib.bpf_program__attach_perf_event(handle, perf_event)
         else:
             result = lib.bpf_program__attach(handle)
         link = _pointer(result, f"attach {program} {function}".strip())

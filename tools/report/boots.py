@@ -9,6 +9,7 @@ from auditlens.analysis.skew import analyse_record, record_geometries
 from auditlens.analysis.summary import Summary
 from auditlens.report.correlation import correlation_lines, finding
 from auditlens.report.latency import latency_lines
+from auditlens.report.profile import profile_lines
 from auditlens.report.skew import skew_lines, verdict_sentence
 from auditlens.report.text import (
     CLOCK_NOTES,
@@ -94,6 +95,8 @@ def record_lines(record: Record) -> list[str]:
     for geometry in record_geometries(record)[1:]:
         if other := analyse_record(record, geometry):
             lines += ["", *paragraph(f"On the cores with {geometry}: {verdict_sentence(other)}")]
+    if "profile" in record:
+        lines += ["", *profile_lines(record["profile"])]
     if record["latency"]:
         lines += ["", *latency_lines(record["latency"], syscalls=5)]
     return [*lines, "", *_cost(record), *not_measured_lines(record["not_measured"])]
@@ -117,4 +120,10 @@ def report_lines(summary: Summary, limit: int) -> list[str]:
         lines.append(f"and {hidden:,} better ones; raise --limit to see them")
     lines += (note for clock, note in CLOCK_NOTES.items() if clock in set(summary.boots["clock"]))
     lines += ["", *correlation_lines(summary.pairs)]
+    if (profiled := summary.latest_profiled) and profiled is not worst:
+        lines += [
+            "",
+            *paragraph(f"The latest profile is of {boot_name(profiled)}."),
+            *profile_lines(profiled["profile"]),
+        ]
     return [*lines, "", *paragraph(f"The worst is {boot_name(worst)}."), *record_lines(worst)]

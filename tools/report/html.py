@@ -16,6 +16,7 @@ from auditlens.analysis.summary import Summary
 from auditlens.report import charts
 from auditlens.report.boots import boot_name, boot_table, headline
 from auditlens.report.correlation import PAIR_HEADER, finding, group_name, pair_row
+from auditlens.report.profile import advice, footnotes, profile_tables
 from auditlens.report.skew import verdict_sentence
 from auditlens.report.text import CLOCK_NOTES, not_measured_lines, printable
 
@@ -66,6 +67,8 @@ def render_page(summary: Summary, limit: int) -> str:
     header, rows = boot_table(summary, limit)
     worst = skews.get(listed["path"].iloc[0])
     every_group = list(groups(summary.boots))
+    profiled = summary.latest_profiled
+    profile = profiled["profile"] if profiled else None
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -88,6 +91,11 @@ def render_page(summary: Summary, limit: int) -> str:
         pair_rows=[(group_name(p.group), pair_row(p)) for p in summary.pairs[:PAIRS_LISTED]],
         groups=[_group_section(summary, *group, skews) for group in every_group[:GROUPS_CHARTED]],
         groups_left_out=max(len(every_group) - GROUPS_CHARTED, 0),
+        profile=profile,
+        profile_advice=advice(profile) if profile else [],
+        profile_tables=profile_tables(profile, 10) if profile else [],
+        profile_notes=footnotes(profile) if profile else [],
+        profile_name=boot_name(profiled) if profiled else "",
         worst_name=boot_name(summary.worst),
         worst_verdict=verdict_sentence(worst) if worst else "",
         entry_rows=_entry_rows(summary, worst) if worst else [],

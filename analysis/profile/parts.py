@@ -1,0 +1,83 @@
+"""The parts of audit that a sample can fall in, and their shares of busy time."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from auditlens.analysis.profile.schema import Share
+
+# Part: its functions. A stack that holds several parts counts for the first of them here.
+PARTS = {
+    "daemon": r"kauditd_\w+",
+    "formatting": r"audit_log\w*|audit_buffer_\w+",
+    "io_uring": r"audit_filter_uring|__audit_uring_\w+",
+    "evaluation": r"audit_filter_rules",
+    "paths": r"__audit_(inode\w*|getname|reusename|file)|audit_(filter_inode\w+|\w+_handle_event)",
+    "walk": r"audit_filter_syscall|__audit_filter_op",
+    "hooks": r"_*audit(d|sc)?_\w+",
+}
+TITLES = {
+    "hooks": "entry and exit hooks",
+    "walk": "list walk",
+    "evaluation": "rule evaluation",
+    "paths": "path and inode work",
+    "io_uring": "io_uring filtering",
+    "formatting": "record formatting",
+    "daemon": "kauditd and auditd",
+}
+BITS = {name: 1 << index for index, name in enumerate(PARTS)}
+OUT_OF_SCOPE = 1 << 9  # as in bpf/top/sampler.h
+_PATTERN = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in PARTS.items()))
+
+
+def part_of(symbol: str) -> str | None:
+    found = _PATTERN.fullmatch(symbol.partition(".")[0])
+    return found.lastgroup if found else None
+
+
+def interval(hits: int, total: int) -> tuple[float, float]:
+    """Wilson's 95% interval, in percent. `top` runs where scipy is not installed."""
+    z = 1.96
+    centre = (hits + z * z / 2) / (total + z * z)
+    reach = z * math.sqrt(hits * (total - hits) / total + z * z / 4) / (total + z * z)
+    return round(100 * max(centre - reach, 0), 2), round(100 * min(centre + reach, 1), 2)
+
+
+@dataclass
+class Samples:
+    """Samples of busy CPUs."""
+
+    busy: int = 0
+    by_part: Counter[str] = field(default_factory=Counter)
+    daemon_anywhere: int = 0
+
+    def add(self, bits: int, count: int) -> None:
+        part = next((name for name, bit in BITS.items() if bits & bit), None)
+        self.daemon_anywhere += count * (part == "daemon")
+        if not bits & OUT_OF_SCOPE:
+            self.busy += count
+            self.by_part.update({part: count} if part else {})
+
+    @property
+    def audit(self) -> int:
+        return sum(self.by_part.values())
+
+    def percent(self, hits: float) -> float | None:
+        return round(100 * hits / self.busy, 2) if self.busy else None
+
+    def shares(self, counts: Mapping[str, int], per_core: float) -> list[Share]:
+        """`per_core` is how many samples a CPU gives if it is busy throughout."""
+        return [
+            {
+                "name": name,
+                "percent": self.percent(hits) or 0.0,
+                "ci95": interval(hits, self.busy),
+                "cores": round(hits / per_core, 4),
+            }
+            for name, hits in counts.items()
+            if self.busy
+        ]

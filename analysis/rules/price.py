@@ -1,0 +1,29 @@
+"""What a rule costs the kernel, in instructions.
+
+The constants come from Debian's x86-64 6.12 on the instruction clock; `make bench ONLY=rules`
+checks them. Other kernels differ by a common factor, mostly.
+"""
+
+from __future__ import annotations
+
+from auditlens.analysis.rules.match import Facts, holds
+from auditlens.analysis.rules.model import LABEL_FIELDS, Field, Rule
+
+STEP = 7  # to pass an entry whose mask does not cover the syscall
+EVALUATION = 45  # to enter and leave audit_filter_rules
+_FIELD = 30
+_FIELDS = {"dir": 45, "perm": 80, "exe": 110, **dict.fromkeys(LABEL_FIELDS, 150)}
+
+
+def field_price(field: Field) -> int:
+    return _FIELDS.get(field.name, _FIELD)
+
+
+def evaluation_price(rule: Rule, facts: Facts) -> int:
+    """Fields are tested in order, up to the first that fails. One that may fail is taken to."""
+    price = EVALUATION
+    for field in rule.fields:
+        price += field_price(field)
+        if not holds(field, facts):
+            break
+    return price

@@ -1,0 +1,147 @@
+"""The counts of `top`, against audit.log and the kernel's own tracer."""
+
+import json
+import re
+from collections import Counter
+
+from auditlens.analysis.records import parse_record
+from auditlens.lab.audit import AUDIT_LOG
+from support.guests import KERNELS, LOOP, on
+
+RULES = """
+-a never,exit -F arch=b64 -S chmod -F a1=0x1c0
+-w /work/d/watched -p wa -k file
+-a always,exit -F arch=b64 -S chmod -F success=0 -k failed
+-w /work/d -p wa -k folder
+-a always,exit -F arch=b64 -S getppid -F a0=0x77
+-a always,exit -F arch=b64 -S all -F auid=7000 -k nobody
+"""
+JOB = b"""
+import ctypes, os
+for name, mode, times in ("watched", 0o600, 11), ("other", 0o600, 23), ("other", 0o700, 7), ("../no", 0, 5):
+    for _ in range(times):
+        ctypes.CDLL(None).chmod(f"/work/d/{name}".encode(), mode)
+for _ in range(37):
+    ctypes.CDLL(None).syscall(110, 0x77)
+"""
+# The tracer counts calls of audit_filter_rules in the job's own process.
+TRACED = b"""
+T=/sys/kernel/tracing
+echo "p:evaluate $(grep -o 'audit_filter_rules[^ ]*' /proc/kallsyms | grep -v cold | head -1)" >$T/kprobe_events
+echo 'comm == "job"' >$T/events/kprobes/evaluate/filter
+echo 8192 >$T/buffer_size_kb; echo >$T/trace; echo 1 >$T/events/kprobes/evaluate/enable
+"""
+
+
+def stage(guest, rules):
+    guest.check("mkdir d; touch d/watched d/other; ln -s /usr/bin/python3 job")
+    guest.put("job.py", JOB)
+    assert guest.rules(rules) == []
+    guest.check(f"sleep 0.5; : >{AUDIT_LOG}")
+
+
+@on(*KERNELS)
+def test_matches_equal_the_events_in_the_log(guest):
+    stage(guest, RULES)
+    profile = guest.json("top --json --continuous -- ./job -S job.py")
+    log = guest.check(f"sleep 0.5; cat {AUDIT_LOG}")
+    logged = Counter(
+        key or None for key in re.findall(r'type=SYSCALL .* key=(?:"(\w+)"|\(null\))', log)
+    )
+    always = {
+        r["key"]: r["matches"]
+        for r in profile["rules"]
+        if "never" not in r["rule"] and r["matches"]
+    }
+    assert always == logged == {"file": 11, "folder": 23, "failed": 5, None: 37}
+    assert [r["matches"] for r in profile["rules"] if "never" in r["rule"]] == [7]
+    # Each event also has an EOE record, which auditd does not write.
+    assert profile["processes"][0]["records"] == len(log.splitlines()) + logged.total()
+    assert next(r for r in profile["rules"] if r["key"] == "file")["evaluations"] >= 11
+
+
+@on("6.1", slow=["5.10", "6.12", "7.x"])
+def test_evaluations_equal_the_tracers_count(guest):
+    stage(guest, RULES.replace("-w /work/d/watched -p wa -k file", ""))
+    guest.check("sh", TRACED)
+    # The job waits, so that both count from the same moment.
+    with guest.running(
+        """./job -Sc 'import signal; signal.signal(10, lambda *_: 0); signal.pause(); exec(open("job.py").read()); signal.pause()'"""
+    ) as pid:
+        with guest.running(f"auditlens top --json --continuous --duration 60 --pid {pid}") as top:
+            guest.check(
+                f"until ls -l /proc/{top}/fd | grep -q perf_event && grep -q 'sleep'"
+                f" /proc/{top}/wchan; do sleep 0.3; done; sleep 2"
+            )
+            guest.check(f"echo >/sys/kernel/tracing/trace; kill -USR1 {pid}; sleep 2")
+            traced = int(guest.check("grep -c evaluate: /sys/kernel/tracing/trace"))
+            profile = json.loads(
+                guest.check(
+                    f"kill -INT {top}; while [ -s /proc/{top}/exe ]; do sleep 0.2; done; cat"
+                    " /tmp/background"
+                )
+            )
+    guest.check("cd /sys/kernel/tracing; echo 0 >events/kprobes/enable; echo >kprobe_events")
+    assert sum(row["evaluations"] for row in profile["rules"]) == traced > 150
+
+
+@on("6.12")
+def test_a_cgroup_and_a_saved_profile(guest, cli, tmp_path):
+    guest.check(f"mkdir -p /sys/fs/cgroup/shop/web; cp {LOOP} '<b>[red]'")
+    inside = "sh -c 'echo $$ >/sys/fs/cgroup/shop/web/cgroup.procs; exec ./?b* getpid 100 600'"
+    with guest.running(inside) as pid, guest.running(f"{LOOP} read 100 600"):
+        guest.check("auditlens top --duration 1.5 --cgroup shop -o r.json")
+    saved = guest.check("cat r.json")
+    profile = parse_record(saved)["profile"]
+    assert [(row["pid"], row["cgroup"]) for row in profile["processes"]] == [(pid, "/shop/web")]
+    assert [row["name"] for row in profile["syscalls"]] == ["getpid"]
+    (tmp_path / "r.json").write_text(saved)
+    shown = cli("report", tmp_path, "--html", tmp_path / "page.html").stdout
+    assert profile["summary"][:40] in shown and "<b>[red]" in shown
+    assert "&lt;b&gt;[red]" in (tmp_path / "page.html").read_text()
+
+
+@on("6.1")
+def test_nothing_stays_attached_after_kill_9(guest):
+    with guest.running("auditlens top --continuous --duration 600"):
+        guest.check(
+            "until [ $(wc -l </sys/kernel/tracing/enabled_functions) -gt 4 ]; do sleep 0.3; done"
+        )
+    assert guest.attached_probes() == ""
+
+
+CHURN = b"""
+rss() { grep VmRSS /proc/$1/status | tr -dc 0-9; echo; }
+for round in 1 2 3 4 5; do
+    for n in $(seq 1000); do ./short; done
+    rss $1
+    [ $round = 2 ] && auditctl -R /tmp/lab.rules >/dev/null && sleep 20
+done; true
+"""
+
+
+@on(slow=KERNELS)
+def test_2000_rules_5000_processes_and_a_reload(guest):
+    guest.spoiled = True
+    rules = [f"-a always,exit -F arch=b64 -S reboot -F auid={7000 + n}" for n in range(1999)]
+    guest.check("cp /bin/true short")
+    guest.rules("\n".join(["-D", *rules, "-w /work/short -p x -k short"]))
+    guest.check(f": >{AUDIT_LOG}")
+    with guest.running("auditlens top --json --continuous --duration 3000") as top:
+        guest.check(
+            "until [ $(wc -l </sys/kernel/tracing/enabled_functions) -gt 3 ]; do sleep 1; done;"
+            " sleep 15"
+        )
+        memory = list(map(int, guest.check(f"sh -s {top}", CHURN, timeout=1500).split()))
+        profile = json.loads(
+            guest.check(
+                f"kill -INT {top}; while [ -s /proc/{top}/exe ]; do sleep 1; done; cat"
+                " /tmp/background"
+            )
+        )
+    print("resident kB after each 1,000 processes:", memory)
+    logged = int(guest.check(f"grep -c 'SYSCALL.*key=.short' {AUDIT_LOG}"))
+    assert [row["matches"] for row in profile["rules"] if row["key"]] == [logged] == [5000]
+    assert len(profile["rules"]) == 2000 and not any(profile["dropped"].values())
+    assert len(profile["processes"]) < 50
+    assert memory[4] - memory[2] < 512 and memory[4] < 1.25 * memory[0]

@@ -1,0 +1,1 @@
+"""The live profile: timer samples throughout, and probes in bursts."""
