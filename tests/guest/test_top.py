@@ -17,20 +17,30 @@ RULES = """
 -a always,exit -F arch=b64 -S all -F auid=7000 -k nobody
 """
 JOB = b"""
-import ctypes, os
-for name, mode, times in ("watched", 0o600, 11), ("other", 0o600, 23), ("other", 0o700, 7), ("../no", 0, 5):
+import ctypes
+libc = ctypes.CDLL(None)
+calls = ("watched", 0o600, 11), ("other", 0o600, 23), ("other", 0o700, 7), ("../no", 0, 5)
+for name, mode, times in calls:
     for _ in range(times):
-        ctypes.CDLL(None).chmod(f"/work/d/{name}".encode(), mode)
+        libc.chmod(f"/work/d/{name}".encode(), mode)
 for _ in range(37):
-    ctypes.CDLL(None).syscall(110, 0x77)
+    libc.syscall(110, 0x77)
 """
+# This job waits, so that the tool and the tracer count from the same moment.
+ON_SIGNAL = b"import signal; signal.signal(10, lambda *_: 0); signal.pause()%bsignal.pause()" % JOB
 # The tracer counts calls of audit_filter_rules in the job's own process.
 TRACED = b"""
 T=/sys/kernel/tracing
-echo "p:evaluate $(grep -o 'audit_filter_rules[^ ]*' /proc/kallsyms | grep -v cold | head -1)" >$T/kprobe_events
+symbol=$(grep -o 'audit_filter_rules[^ ]*' /proc/kallsyms | grep -v cold | head -1)
+echo "p:evaluate $symbol" >$T/kprobe_events
 echo 'comm == "job"' >$T/events/kprobes/evaluate/filter
 echo 8192 >$T/buffer_size_kb; echo >$T/trace; echo 1 >$T/events/kprobes/evaluate/enable
 """
+
+
+def interrupt(guest, top):
+    wait = f"while [ -s /proc/{top}/exe ]; do sleep 0.2; done"
+    return json.loads(guest.check(f"kill -INT {top}; {wait}; cat /tmp/background"))
 
 
 def stage(guest, rules):
@@ -44,7 +54,9 @@ def stage(guest, rules):
 def test_matches_equal_the_events_in_the_log(guest):
     stage(guest, RULES)
     profile = guest.json("top --json --continuous -- ./job -S job.py")
-    log = guest.check(f"sleep 0.5; cat {AUDIT_LOG}")
+    whole = guest.check(f"sleep 0.5; cat {AUDIT_LOG}")  # loading BPF programs is logged too
+    stamps = set(re.findall(r'type=SYSCALL (\S+) .* comm="job"', whole))
+    log = "\n".join(line for line in whole.splitlines() if line.split()[1] in stamps)
     logged = Counter(
         key or None for key in re.findall(r'type=SYSCALL .* key=(?:"(\w+)"|\(null\))', log)
     )
@@ -64,23 +76,16 @@ def test_matches_equal_the_events_in_the_log(guest):
 def test_evaluations_equal_the_tracers_count(guest):
     stage(guest, RULES.replace("-w /work/d/watched -p wa -k file", ""))
     guest.check("sh", TRACED)
-    # The job waits, so that both count from the same moment.
-    with guest.running(
-        """./job -Sc 'import signal; signal.signal(10, lambda *_: 0); signal.pause(); exec(open("job.py").read()); signal.pause()'"""
-    ) as pid:
-        with guest.running(f"auditlens top --json --continuous --duration 60 --pid {pid}") as top:
-            guest.check(
-                f"until ls -l /proc/{top}/fd | grep -q perf_event && grep -q 'sleep'"
-                f" /proc/{top}/wchan; do sleep 0.3; done; sleep 2"
-            )
-            guest.check(f"echo >/sys/kernel/tracing/trace; kill -USR1 {pid}; sleep 2")
-            traced = int(guest.check("grep -c evaluate: /sys/kernel/tracing/trace"))
-            profile = json.loads(
-                guest.check(
-                    f"kill -INT {top}; while [ -s /proc/{top}/exe ]; do sleep 0.2; done; cat"
-                    " /tmp/background"
-                )
-            )
+    guest.put("job.py", ON_SIGNAL)
+    watch = "auditlens top --json --continuous --duration 60 --pid"
+    with guest.running("./job -S job.py") as pid, guest.running(f"{watch} {pid}") as top:
+        guest.check(
+            f"until ls -l /proc/{top}/fd | grep -q perf_event && grep -q 'sleep'"
+            f" /proc/{top}/wchan; do sleep 0.3; done; sleep 2"
+        )
+        guest.check(f"echo >/sys/kernel/tracing/trace; kill -USR1 {pid}; sleep 2")
+        traced = int(guest.check("grep -c evaluate: /sys/kernel/tracing/trace"))
+        profile = interrupt(guest, top)
     guest.check("cd /sys/kernel/tracing; echo 0 >events/kprobes/enable; echo >kprobe_events")
     assert sum(row["evaluations"] for row in profile["rules"]) == traced > 150
 
@@ -133,12 +138,7 @@ def test_2000_rules_5000_processes_and_a_reload(guest):
             " sleep 15"
         )
         memory = list(map(int, guest.check(f"sh -s {top}", CHURN, timeout=1500).split()))
-        profile = json.loads(
-            guest.check(
-                f"kill -INT {top}; while [ -s /proc/{top}/exe ]; do sleep 1; done; cat"
-                " /tmp/background"
-            )
-        )
+        profile = interrupt(guest, top)
     print("resident kB after each 1,000 processes:", memory)
     logged = int(guest.check(f"grep -c 'SYSCALL.*key=.short' {AUDIT_LOG}"))
     assert [row["matches"] for row in profile["rules"] if row["key"]] == [logged] == [5000]
