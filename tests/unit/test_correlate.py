@@ -18,7 +18,7 @@ def test_intervals_cover_the_truth_95_times_in_100(r, record_property):
     generator = np.random.default_rng(7)
     intervals = [synthetic(generator, r, 100).ci95 for _ in range(600)]
     coverage = np.mean([low <= r <= high for low, high in intervals])
-    record_property("coverage", coverage)
+    record_property("coverage", float(coverage))
     assert 0.925 <= coverage <= 0.975
 
 
