@@ -14,8 +14,8 @@ def input_name(path: str | Path) -> str:
     return "standard input" if str(path) == "-" else str(path)
 
 
-def read_input(path: str | Path, limit: int = MAX_INPUT_BYTES) -> str:
-    """The text of a file, or of standard input for "-"."""
+def read_input(path: str | Path, limit: int = MAX_INPUT_BYTES, verbatim: bool = False) -> str:
+    """The text of a file, or of standard input for "-". Text read `verbatim` loses no byte."""
     name = input_name(path)
     try:
         with open(
@@ -29,4 +29,4 @@ def read_input(path: str | Path, limit: int = MAX_INPUT_BYTES) -> str:
         raise AuditlensError(f"{name} is larger than the limit of {limit >> 20} MiB")
     if b"\0" in data:
         raise AuditlensError(f"{name} is binary or UTF-16", "save it as UTF-8 text")
-    return data.decode("utf-8-sig", errors="replace")
+    return data.decode(*(("utf-8", "surrogateescape") if verbatim else ("utf-8-sig", "replace")))

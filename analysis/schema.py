@@ -116,6 +116,7 @@ class Lab(_OptionalLabParts):
 
 
 class _OptionalParts(TypedDict, total=False):
+    auditctl: str  # its version
     lab: Lab
     profile: Profile
 

@@ -20,7 +20,6 @@ from auditlens.lab.guest import Guest
 Case = TypeVar("Case")
 FIXTURES = Path(__file__).parents[1] / "tests" / "fixtures"
 LOOP = "/opt/auditlens/bench/bin/x86_64/loop"
-ONE_RULE = "-a always,exit -F arch=b64 -S reboot -F auid=7000"
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import shlex
 from auditlens.lab.audit import DEFAULT_RULES
 from auditlens.lab.guest import Guest
 from auditlens.lab.machine import Machine
+from auditlens.lab.trial.run import ONE_RULE
 from benchmarks.harness import (
     LOOP,
-    ONE_RULE,
     Figure,
     in_background,
     loop_cost,

@@ -18,7 +18,7 @@ from auditlens.analysis.schema import FORMAT, Record
 from auditlens.bench.measure import METRICS, Runner
 from auditlens.bench.native import binary, run_json
 from auditlens.bench.safety import flood_risk
-from auditlens.host import checks, facts, netlink
+from auditlens.host import checks, facts, netlink, userland
 from auditlens.probes.entries import ListReader, Snapshot
 from auditlens.probes.latency import open_probe
 
@@ -128,6 +128,8 @@ def _add_saved_run(record: Record, saved: PerfStat, calls: int) -> None:
 def collect(options: Options) -> Record:
     checks.require(checks.ACCESS)
     record = _blank(options.label)
+    if version := userland.auditctl_version():
+        record["auditctl"] = version
     if not record["l1d"]:
         record["not_measured"]["l1d"] = "sysfs has no L1d geometry"
 

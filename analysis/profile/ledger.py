@@ -10,11 +10,11 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from heapq import nlargest
-from typing import NamedTuple
 
 from auditlens.analysis import syscalls
 from auditlens.analysis.profile.parts import Samples
 from auditlens.analysis.profile.schema import RuleRow
+from auditlens.analysis.rules.calls import Call
 from auditlens.analysis.rules.model import Rule
 from auditlens.analysis.rules.price import evaluation_price
 from auditlens.analysis.rules.text import format_rule
@@ -22,14 +22,6 @@ from auditlens.analysis.rules.text import format_rule
 TASK_PRIORITY = (1 << 64) - 1
 RETIRED_RULES_KEPT = 256
 PENDING_PRIORITIES = 16384
-
-
-class Call(NamedTuple):
-    number: int
-    compat: bool
-
-    def abi(self, machine: str) -> str:
-        return syscalls.COMPAT_ABI[machine] if self.compat else machine
 
 
 @dataclass

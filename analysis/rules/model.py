@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -95,7 +96,7 @@ def mask_of(syscalls: Iterable[int]) -> int:
 
 
 def syscalls_in(mask: int) -> list[int]:
-    return [number for number, bit in enumerate(reversed(f"{mask:b}")) if bit == "1"]
+    return [found.start() for found in re.finditer("1", f"{mask:b}"[::-1])]
 
 
 _HEADER = struct.Struct("<III256s64I64I64II")

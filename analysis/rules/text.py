@@ -35,7 +35,7 @@ def _value(field: Field) -> str:
     return "-1" if value == UNSET and name in ("auid", "sessionid") else str(value)
 
 
-def _option(field: Field) -> str:
+def format_field(field: Field) -> str:
     if field.name == "field_compare" and field.value in COMPARISONS:
         return "-C " + COMPARISONS[int(field.value)].replace(",", field.op)
     return f"-F {field.name}{field.op}{_value(field)}"
@@ -62,10 +62,13 @@ def format_rule(rule: Rule, machine: str) -> str:
     if _is_watch(rule):
         words = [f"-w {_value(fields[0])} -p {_value(fields[1])}", *(f"-k {key}" for key in keys)]
         return " ".join(words)
-    words = [f"-a {rule.action},{rule.list}", *(_option(f) for f in fields if f.name == "arch")]
+    words = [
+        f"-a {rule.action},{rule.list}",
+        *(format_field(f) for f in fields if f.name == "arch"),
+    ]
     if rule.list in ("exit", "io_uring"):
         table = syscalls.names(rule_abi(rule, machine)) if rule.list == "exit" else {}
         calls = (table.get(number, str(number)) for number in syscalls_in(rule.mask))
         words.append("-S " + ("all" if rule.mask == ALL_SYSCALLS else ",".join(calls)))
-    words += (_option(field) for field in fields if field.name != "arch")
+    words += (format_field(field) for field in fields if field.name != "arch")
     return " ".join([*words, *(f"-F key={key}" for key in keys)])

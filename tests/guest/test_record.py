@@ -33,11 +33,15 @@ def test_the_record_describes_this_boot(guest):
 
 
 @on("6.1", slow=["7.x"])
-def test_record_is_small_and_imports_only_the_standard_library(guest):
+def test_record_is_small_and_imports_only_the_standard_library(guest, record_property):
     # The guest has no third-party package, so importing one would fail.
-    done = guest.run(f"busybox time -f %M {RECORD} -o r.json")
-    assert done.status == 0
-    assert 5_000 < int(done.stderr.split()[-1]) < 40_000
+    peak = (
+        f"import os, resource; print(os.system('{RECORD} -o r.json'), "
+        "resource.getrusage(-1).ru_maxrss)"
+    )
+    status, kilobytes = map(int, guest.check("python3", peak.encode()).split()[-2:])
+    record_property("peak_kb", kilobytes)
+    assert status == 0 and 5_000 < kilobytes < 40_000
 
 
 @on("6.1")

@@ -38,12 +38,16 @@ def unavailable(name: str) -> str | None:
     return None
 
 
+def fill_tree(root: Path) -> None:
+    """The files that the workloads open and stat."""
+    for number in range(SOURCE_FILES):
+        folder = root / "src" / str(number % 16)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"{number}.c").touch()
+
+
 @contextmanager
 def scratch_tree() -> Iterator[Path]:
-    """The files that the workloads open and stat."""
     with tempfile.TemporaryDirectory(prefix="auditlens-bench-") as name:
-        for number in range(SOURCE_FILES):
-            folder = Path(name, "src", str(number % 16))
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / f"{number}.c").touch()
+        fill_tree(Path(name))
         yield Path(name).resolve()

@@ -25,6 +25,7 @@ COMMANDS = {
     "correlate": "does cost follow layout across boots?",
     "compare": "two groups of boots, such as two kernels",
     "replay": "time a recorded layout on this CPU against an even one",
+    "rules": "lint, price, optimise and verify rule files",
     "lab": "boot real kernels under QEMU",
 }
 

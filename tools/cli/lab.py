@@ -20,14 +20,18 @@ EXEC_EXAMPLE = "auditlens lab exec --kernel 6.1 --rules default -- auditlens doc
 EXAMPLE = f"{RUN_EXAMPLE}\n{EXEC_EXAMPLE}"
 
 
-def _add_machine(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
+def add_kernel(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "--kernel",
         default=Machine.kernel,
         metavar="K",
         help=f"{', '.join(KERNELS)}, or a kernel image file (default: %(default)s)",
     )
+
+
+def _add_machine(parser: argparse.ArgumentParser) -> None:
+    add_kernel(parser)
+    add = parser.add_argument
     add(
         "--userland",
         choices=USERLANDS,
@@ -38,7 +42,11 @@ def _add_machine(parser: argparse.ArgumentParser) -> None:
     add("--append", default="", metavar="ARGS", help="kernel arguments, such as audit=0 or nopti")
     add("--kvm", action="store_true", help="run on the real CPU rather than emulate one")
     add("--icount", action="store_true", help="instruction clock: 1 guest ns is 1 instruction")
-    add(
+    add_timeout(parser)
+
+
+def add_timeout(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "--timeout",
         type=seconds,
         default=DEFAULT_TIMEOUT,

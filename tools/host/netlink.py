@@ -41,6 +41,10 @@ def read_status() -> dict[str, int]:
     return dict(zip(STATUS_FIELDS, values[1:]))
 
 
+def read_rule_data() -> list[bytes]:
+    return list(_replies(AUDIT_LIST_RULES))
+
+
 def read_rules() -> list[Rule]:
     """Every loaded rule, list by list, each list in order of priority."""
-    return [decode_rule(body) for body in _replies(AUDIT_LIST_RULES)]
+    return [decode_rule(body) for body in read_rule_data()]

@@ -32,12 +32,19 @@ def daemon_state(pid: int) -> str:
     return "absent" if state is None else "stopped" if state in "Tt" else "running"
 
 
+def _sleeps_on_backlog(task: Path) -> bool:
+    """Before Linux 5.16 wchan is often empty, and only the stack tells."""
+    state = (read_text(task / "stat") or "").rpartition(") ")[2][:1]
+    traces = (read_text(task / name) or "" for name in ("wchan", "stack"))
+    return state == "D" and any("audit_log_start" in trace for trace in traces)
+
+
 def asleep_on_backlog() -> list[str]:
     """Those too that fell asleep before any probe was attached."""
     return [
-        f"{read_text(Path(path).with_name('comm'))} ({path.split('/')[2]})"
-        for path in iglob("/proc/[0-9]*/task/*/wchan")
-        if (read_text(path) or "").startswith("audit_log_start")
+        f"{read_text(task / 'comm')} ({task.parts[2]})"
+        for task in map(Path, iglob("/proc/[0-9]*/task/*"))
+        if _sleeps_on_backlog(task)
     ]
 
 

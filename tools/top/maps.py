@@ -8,8 +8,8 @@ from ctypes import c_char, c_uint16, c_uint32, c_uint64
 from enum import IntEnum
 from typing import NamedTuple
 
-from auditlens.analysis.profile.ledger import Call
 from auditlens.analysis.profile.processes import Process, Usage
+from auditlens.analysis.rules.calls import Call
 from auditlens.probes.libbpf import BpfObject
 
 COMPAT_FLAG = 0x8000

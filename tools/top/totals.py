@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import Counter
 
 from auditlens.analysis import syscalls
-from auditlens.analysis.profile.ledger import Call, RuleLedger
+from auditlens.analysis.profile.ledger import RuleLedger
 from auditlens.analysis.profile.parts import Samples
 from auditlens.analysis.profile.processes import ProcessLedger
 from auditlens.analysis.profile.schema import SyscallRow
+from auditlens.analysis.rules.calls import Call
 from auditlens.top.maps import Kind, TopMaps
 
 CALLS_KEPT = 2048  # a program can make up syscall numbers

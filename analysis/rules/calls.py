@@ -1,0 +1,115 @@
+"""The kernel's classes of syscalls, and which calls a rule can match.
+
+Each class is the union over the kernels in VALID_KERNELS, so it may be too wide but never too
+narrow. A guest test reads the real ones out of each kernel.
+"""
+
+from __future__ import annotations
+
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from auditlens.analysis import syscalls
+from auditlens.analysis.rules.match import COMPARE
+from auditlens.analysis.rules.model import ALL_SYSCALLS, PERMISSIONS, Rule, mask_of, syscalls_in
+
+VALID_KERNELS = "5.10 to 7.3"
+COMPAT_SHIFT = 2048  # in a set of calls, 32-bit ones take the bits from here up
+
+OPEN_FLAGS = {"open": "a1", "openat": "a2", "openat2": "open_flags"}  # where each has its flags
+CLASSES = {
+    "x": "execve execveat",
+    "r": """open openat openat2 readlink readlinkat quotactl quotactl_fd getxattr lgetxattr
+        fgetxattr getxattrat listxattr llistxattr flistxattr listxattrat file_getattr""",
+    "w": """open openat openat2 creat mkdir mkdirat mknod mknodat link linkat symlink symlinkat
+        rename renameat renameat2 rmdir unlink unlinkat truncate truncate64 ftruncate ftruncate64
+        fallocate bind socketcall acct swapon quotactl quotactl_fd""",
+    "a": """chmod fchmod fchmodat fchmodat2 chown chown32 fchown fchown32 lchown lchown32 fchownat
+        setxattr lsetxattr fsetxattr setxattrat removexattr lremovexattr fremovexattr
+        removexattrat file_setattr link linkat""",
+}
+SIGNALS = "kill tkill tgkill"
+NAME_A_FILE = " ".join(CLASSES.values()) + (
+    """ stat lstat stat64 lstat64 newfstatat fstatat64 statx statfs access faccessat faccessat2
+    chdir chroot utime utimes utimensat futimesat mount umount2 connect inotify_add_watch"""
+)
+# The calls that busy programs make most, none of which takes a path.
+NAMELESS = """read write pread64 pwrite64 readv writev preadv pwritev preadv2 pwritev2 lseek close
+    fstat poll ppoll select pselect6 epoll_wait epoll_pwait epoll_pwait2 epoll_ctl futex
+    futex_waitv nanosleep clock_nanosleep clock_gettime gettimeofday times getrusage sched_yield
+    getcpu getpid getppid gettid getuid geteuid getgid getegid rt_sigaction rt_sigprocmask
+    rt_sigreturn brk munmap madvise recvfrom recvmsg recvmmsg io_submit io_getevents getrandom
+    timerfd_settime setitimer"""
+
+
+class Call(NamedTuple):
+    number: int
+    compat: bool
+
+    def abi(self, machine: str) -> str:
+        return syscalls.COMPAT_ABI[machine] if self.compat else machine
+
+    def name(self, machine: str) -> str:
+        return syscalls.name_of(self.number, self.abi(machine))
+
+    def label(self, machine: str) -> str:
+        return f"{'32-bit ' * self.compat}{self.name(machine)}"
+
+    @property
+    def bit(self) -> int:
+        return 1 << self.number + COMPAT_SHIFT * self.compat
+
+
+def calls_in(bits: int) -> list[Call]:
+    return [Call(n % COMPAT_SHIFT, n >= COMPAT_SHIFT) for n in syscalls_in(bits)]
+
+
+def as_mask(bits: int) -> int:
+    """The narrowest mask that covers these calls."""
+    return bits & ALL_SYSCALLS | bits >> COMPAT_SHIFT
+
+
+@cache
+def named(names: str, machine: str) -> int:
+    """The calls of both ABIs that have these names."""
+    native, compat = (
+        mask_of(table[name] for name in names.split() if name in table)
+        for table in map(syscalls.numbers, (machine, syscalls.COMPAT_ABI[machine]))
+    )
+    return native | compat << COMPAT_SHIFT
+
+
+@cache
+def known_calls(machine: str) -> int:
+    tables = map(syscalls.numbers, (machine, syscalls.COMPAT_ABI[machine]))
+    native, compat = (mask_of(n for n in table.values() if n < COMPAT_SHIFT) for table in tables)
+    return native | compat << COMPAT_SHIFT
+
+
+def permitted(perm: int, machine: str) -> int:
+    return named(" ".join(CLASSES[c] for c, bit in PERMISSIONS.items() if perm & bit), machine)
+
+
+def covered(rule: Rule, machine: str, compat: bool = True) -> int:
+    """The calls that pass a rule's mask and its `arch`."""
+    bits = 0
+    for shift, abi in [(0, machine), (COMPAT_SHIFT, syscalls.COMPAT_ABI[machine])][: 1 + compat]:
+        code = syscalls.ABI_CODES[abi]
+        if all(COMPARE[f.op](code, f.value) for f in rule.fields if f.name == "arch"):
+            bits |= rule.mask << shift
+    return bits
+
+
+@lru_cache(1 << 16)
+def reach(rule: Rule, machine: str, compat: bool = True) -> int:
+    """The calls that can also pass its `perm`."""
+    bits = covered(rule, machine, compat)
+    for field in rule.fields:
+        if field.name == "perm":
+            bits &= permitted(int(field.value), machine)
+    return bits
+
+
+def enables_signal_records(rule: Rule, machine: str) -> bool:
+    """The kernel logs a signal's target only while some rule covers a call that sends one."""
+    return bool(covered(rule, machine) & named(SIGNALS, machine))

@@ -1,0 +1,98 @@
+"""What a list of rules costs each syscall. The counts are exact; the instructions are modelled."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from auditlens.analysis import syscalls
+from auditlens.analysis.profile.schema import SyscallRow
+from auditlens.analysis.rules import calls, price
+from auditlens.analysis.rules.calls import Call
+from auditlens.analysis.rules.match import matches
+from auditlens.analysis.rules.model import Rule
+
+USUAL = ("getpid", "read", "write", "futex", "mmap", "ioctl", "newfstatat", "openat", "execve")
+Rates = Mapping[Call, float]  # calls per second
+
+
+@dataclass(frozen=True)
+class CallCost:
+    name: str
+    number: int
+    compat: bool
+    walked: int  # entries passed, if no rule with a condition matches
+    evaluated: int  # of those, the ones whose fields are tested
+    instructions: int
+    per_s: float | None
+
+
+def rates_of(rows: Sequence[SyscallRow]) -> dict[Call, float]:
+    return {
+        Call(r["number"], r["compat"]): r["per_s"]
+        for r in rows
+        if r["per_s"] > 0 and 0 <= r["number"] < calls.COMPAT_SHIFT
+    }
+
+
+def hides_every_task(rules: Sequence[Rule]) -> bool:
+    first = next((rule for rule in rules if rule.list == "task"), None)
+    return bool(first and first.action == "never" and matches(first, {}))
+
+
+class ListCost:
+    def __init__(self, rules: Sequence[Rule], machine: str, rates: Rates | None = None) -> None:
+        self.machine, self.rates = machine, rates or {}
+        self.exit_list = [rule for rule in rules if rule.on_exit_list]
+        self.file_watches = sum(rule.hashed for rule in rules)
+        self.hidden = hides_every_task(rules)
+
+    def of(self, call: Call) -> CallCost:
+        facts: dict[str, int | None] = {"arch": syscalls.ABI_CODES[call.abi(self.machine)]}
+        facts["dir"] = None  # most calls name nothing that is watched
+        walked = evaluated = instructions = 0
+        for rule in () if self.hidden else self.exit_list:
+            walked += 1
+            instructions += price.STEP
+            if rule.covers(call.number):
+                evaluated += 1
+                instructions += price.evaluation_price(rule, facts)
+                if matches(rule, facts):
+                    break
+        return CallCost(
+            call.name(self.machine), *call, walked, evaluated, instructions, self.rates.get(call)
+        )
+
+    def named(self, name: str) -> CallCost:
+        return self.of(Call(syscalls.numbers(self.machine)[name], False))
+
+    def rows(self, every: bool = False) -> list[CallCost]:
+        """The profile's calls, costliest first, or else some usual ones, or every native call."""
+        if self.rates and not every:
+            return sorted(
+                map(self.of, self.rates), key=lambda row: -row.instructions * (row.per_s or 0)
+            )
+        table = syscalls.numbers(self.machine)
+        return [
+            self.named(name) for name in (sorted(table, key=table.__getitem__) if every else USUAL)
+        ]
+
+    def mean_instructions(self) -> float | None:
+        """Per syscall of the profile."""
+        total = sum(self.rates.values())
+        return (
+            sum(self.of(call).instructions * n for call, n in self.rates.items()) / total
+            if total
+            else None
+        )
+
+    def as_json(self, every: bool = True) -> dict[str, Any]:
+        return {
+            "exit_list_length": len(self.exit_list),
+            "file_watches": self.file_watches,
+            "source": "modelled",
+            "mean_instructions": self.mean_instructions(),
+            "not_measured": {} if self.rates else {"mean_instructions": "no profile was given"},
+            "syscalls": [vars(row) for row in self.rows(every)],
+        }

@@ -1,0 +1,138 @@
+"""What is wrong with a rule file, and what in it is slow. docs/rules.md lists the codes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from auditlens.analysis.rules import calls
+from auditlens.analysis.rules.calls import Call
+from auditlens.analysis.rules.model import ALL_SYSCALLS
+from auditlens.analysis.rules.ruleset import Line, RuleSet
+from auditlens.analysis.rules.shadows import Shadows, is_dead
+from auditlens.analysis.rules.text import format_rule
+
+ERRORS = (
+    "syntax",
+    "missing-path",
+    "unknown-name",
+    "duplicate",
+    "locked",
+    "nothing-to-delete",
+    "line-ends",
+)
+WARNINGS = (
+    "shadowed",
+    "dead",
+    "every-syscall",
+    "abi-collision",
+    "over-capacity",
+    "not-loaded",
+    "not-in-files",
+    "other-order",
+)
+_BUSY = f"{calls.NAMELESS} mmap mprotect ioctl sendto sendmsg openat newfstatat"
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    severity: str  # "error" or "warning"
+    file: str
+    line: int | None
+    message: str
+
+
+def _at(line: Line, code: str, message: str) -> Finding:
+    return Finding(code, "error" if code in ERRORS else "warning", line.file, line.number, message)
+
+
+def _failures(rules: RuleSet) -> Iterator[Finding]:
+    if rules.crlf:
+        yield Finding(
+            "line-ends",
+            "error",
+            rules.name,
+            None,
+            "lines end in CR LF; `auditctl -R` takes the CR as part of the last word",
+        )
+    for line in rules.lines:
+        if line.command.problem:
+            code, message = line.command.problem
+            if line is rules.stop:
+                message += f"; loading stops here, and skips the {len(rules.unread)} lines after it"
+            yield _at(line, code, message)
+
+
+def _speed(line: Line, machine: str) -> Iterator[Finding]:
+    rule, busy = line.rule, calls.named(_BUSY, machine) & ALL_SYSCALLS
+    if rule.mask == ALL_SYSCALLS:
+        if rule.action == "always" or rule.fields:
+            fix = (
+                "`rules optimize` lists its syscalls"
+                if rule.field("perm")
+                else "give it -S, if you can"
+            )
+            yield _at(line, "every-syscall", f"evaluated on every syscall; {fix}")
+    elif not calls.covered(rule, machine) & ALL_SYSCALLS and (
+        taxed := calls.calls_in(rule.mask & busy)
+    ):
+        pairs = (f"{c.name(machine)} (as {Call(c.number, True).name(machine)})" for c in taxed)
+        yield _at(
+            line,
+            "abi-collision",
+            f"this 32-bit rule is also evaluated on 64-bit {', '.join(pairs)}",
+        )
+
+
+def _exit_rules(rules: RuleSet, capacity: int) -> Iterator[Finding]:
+    shadows, walked = Shadows(rules.target, nested=True), 0
+    # Unread lines are judged too, so that one run shows all that needs fixing.
+    unread = [
+        line for line in rules.unread if line.command.verb == "add" and not line.command.problem
+    ]
+    lines = [line for line in (*rules.loaded, *unread) if line.rule.list == "exit"]
+    length = sum(line.rule.on_exit_list for line in lines)
+    for line in lines:
+        if is_dead(line.rule, rules.target):
+            yield _at(line, "dead", "no event can meet all of its conditions")
+        elif hiding := shadows.hiding(line.rule):
+            places = ", ".join(other.place for other in hiding[:3])
+            yield _at(line, "shadowed", f"all that it matches is matched first by {places}")
+        shadows.add(line)
+        if line.rule.on_exit_list:
+            yield from _speed(line, rules.target.machine)
+            if (walked := walked + 1) == capacity + 1:
+                yield _at(
+                    line,
+                    "over-capacity",
+                    f"the exit list has {length:,} entries, and from here on the L1d has no "
+                    f"room (it holds {capacity})",
+                )
+
+
+def _drift(rules: RuleSet, loaded: Sequence[str]) -> Iterator[Finding]:
+    lines = [line for line in rules.loaded if line.rule.list != "io_uring"]
+    expected = [format_rule(line.rule, rules.target.machine) for line in lines]
+    actual = [text for text in loaded if ",io_uring" not in text]
+    missing, extra = Counter(expected) - Counter(actual), Counter(actual) - Counter(expected)
+    for line, text in zip(lines, expected):
+        if text in missing:
+            yield _at(line, "not-loaded", "the kernel does not have this rule")
+    for text in extra:
+        yield Finding("not-in-files", "warning", rules.name, None, f"the kernel also has: {text}")
+    if not missing and not extra and expected != actual:
+        line = next(line for line, a, b in zip(lines, expected, actual) if a != b)
+        yield _at(line, "other-order", "from here on, the kernel has these rules in another order")
+
+
+def lint(rules: RuleSet, capacity: int = 64, loaded: Sequence[str] | None = None) -> list[Finding]:
+    """`loaded` has the kernel's rules as `format_rule` prints them."""
+    found = [
+        *_failures(rules),
+        *_exit_rules(rules, capacity),
+        *(() if loaded is None else _drift(rules, loaded)),
+    ]
+    order = {file: position for position, file in enumerate(rules.files)}
+    return sorted(found, key=lambda f: (order.get(f.file, len(order)), f.line or 0))

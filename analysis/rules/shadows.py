@@ -1,0 +1,87 @@
+"""Rules that can never be the first to match."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import combinations, islice
+from pathlib import PurePosixPath
+
+from auditlens.analysis.rules.calls import reach
+from auditlens.analysis.rules.logic import Conditions, conditions, possible
+from auditlens.analysis.rules.model import Field, Rule
+from auditlens.analysis.rules.ruleset import Line
+from auditlens.analysis.rules.target import Target
+
+# These limits keep the time linear. Past them, a shadow may go unnoticed.
+_MOST_SUBSETS, _MOST_VARIANTS = 64, 16
+
+
+def is_dead(rule: Rule, target: Target) -> bool:
+    """No event at all can match it."""
+    return not reach(rule, target.machine, target.compat) or not possible(conditions(rule))
+
+
+def _exact(wanted: Conditions) -> Conditions:
+    return frozenset(f for f in wanted if f.op == "=" and f.name != "perm")
+
+
+def _implies(wanted: Conditions, field: Field) -> bool:
+    if field.name == "perm":
+        return any(f.name == "perm" and not int(f.value) & ~int(field.value) for f in wanted)
+    return field in wanted or not possible(
+        frozenset(f for f in wanted if f.name == field.name), [frozenset([field])]
+    )
+
+
+def _within_directories(wanted: Conditions) -> Conditions:
+    paths = [PurePosixPath(str(f.value)) for f in wanted if f.name in ("path", "dir")]
+    return frozenset(
+        Field("dir", "=", f"{up}".rstrip("/") + "/") for p in paths for up in p.parents
+    )
+
+
+class Shadows:
+    """Add exit rules in order of priority, and ask of each whether earlier ones hide it.
+
+    With `nested`, a directory also hides the paths under it, and a file watch hides others. That
+    is nearly always so, but a link or a mount can lead around it.
+    """
+
+    def __init__(self, target: Target, nested: bool = False) -> None:
+        self._target, self._nested = target, nested
+        # By the conditions that name one value, then by the others: the calls covered, and by what.
+        self._earlier: dict[Conditions, dict[Conditions, list[tuple[int, Line]]]] = {}
+
+    def _reach(self, rule: Rule) -> int:
+        return reach(rule, self._target.machine, self._target.compat)
+
+    def add(self, line: Line) -> None:
+        if line.rule.hashed and not self._nested:
+            return
+        wanted = conditions(line.rule)
+        variants = self._earlier.setdefault(exact := _exact(wanted), {})
+        if wanted - exact in variants or len(variants) < _MOST_VARIANTS:
+            covers = variants.setdefault(wanted - exact, [])
+            so_far = covers[-1][0] if covers else 0
+            if self._reach(line.rule) & ~so_far:
+                covers.append((so_far | self._reach(line.rule), line))
+
+    def _wider(self, wanted: Conditions) -> Iterator[list[tuple[int, Line]]]:
+        exact = sorted(_exact(wanted), key=str)
+        folders = sorted(_within_directories(wanted)) if self._nested else []
+        subsets = (set(s) for n in range(len(exact) + 1) for s in combinations(exact, n))
+        for subset in islice(subsets, _MOST_SUBSETS):
+            for key in (subset, *(subset | {folder} for folder in folders)):
+                for rest, covers in self._earlier.get(frozenset(key), {}).items():
+                    if covers and all(_implies(wanted, field) for field in rest):
+                        yield covers
+
+    def hiding(self, rule: Rule) -> list[Line]:
+        """The earlier lines that between them match all that `rule` does; empty if they do not."""
+        left, lines = self._reach(rule), []
+        for covers in self._wider(conditions(rule)):
+            for bits, line in covers if left & covers[-1][0] else ():
+                if left & bits:
+                    left &= ~bits
+                    lines.append(line)
+        return [] if left else lines

@@ -1,0 +1,194 @@
+"""The text of a -F or -C option, read as auditctl reads it and checked as the kernel does."""
+
+from __future__ import annotations
+
+import errno
+import re
+import stat
+import zlib
+from collections.abc import Callable
+
+from auditlens.analysis import syscalls
+from auditlens.analysis.rules.model import (
+    COMPARISONS,
+    FIELDS,
+    LABEL_FIELDS,
+    PERMISSIONS,
+    STRING_FIELDS,
+    UNSET,
+    Field,
+)
+
+USERS = frozenset(("uid", "euid", "suid", "fsuid", "auid", "obj_uid"))
+GROUPS = frozenset(("gid", "egid", "sgid", "fsgid", "obj_gid"))
+ARGUMENTS = ("a0", "a1", "a2", "a3")
+FILE_TYPES = {
+    "file": stat.S_IFREG,
+    "dir": stat.S_IFDIR,
+    "socket": stat.S_IFSOCK,
+    "link": stat.S_IFLNK,
+    "character": stat.S_IFCHR,
+    "block": stat.S_IFBLK,
+    "fifo": stat.S_IFIFO,
+}
+_FILE_SYSTEMS = {"tracefs": 0x74726163, "debugfs": 0x64626720}
+_ERRORS = {name: getattr(errno, name) for name in dir(errno) if name.startswith("E")}
+_MACHINES = {"x86_64": "x86_64", "aarch64": "aarch64", "i[3-6]86": "i386", r"arm\w*": "arm"}
+_ADDRESS_FAMILIES = 46
+_NAMES = frozenset(FIELDS.values()) - {"loginuid_set"}
+_OBJECT_LABELS = {name for name in LABEL_FIELDS if name.startswith("obj")}
+
+# Field: the lists that take it. The others go on any list but `filesystem`.
+_LISTS = {
+    **dict.fromkeys(
+        [
+            *[
+                "exit",
+                "success",
+                "path",
+                "dir",
+                "perm",
+                "filetype",
+                "devmajor",
+                "devminor",
+                "inode",
+                "ppid",
+                "field_compare",
+            ],
+            *_OBJECT_LABELS,
+        ],
+        ("exit",),
+    ),
+    "msgtype": ("exclude", "user"),
+    "sessionid": ("exit", "exclude", "user"),
+    "fstype": ("filesystem",),
+}
+_EQUALITY = ("=", "!=")
+# Field: the operators that it takes. The others take all but & and &=.
+_OPERATORS = {
+    **dict.fromkeys(("path", "dir", "perm", "key"), _EQUALITY[:1]),
+    **dict.fromkeys(("arch", "exe", "inode", "filetype", "fstype", "field_compare"), _EQUALITY),
+    **{
+        f"{side}_{part}": _EQUALITY for side in ("subj", "obj") for part in ("user", "role", "type")
+    },
+}
+_TAKE_BITS = (*ARGUMENTS, "pers", "devminor")
+
+Lookup = Callable[[str, str], int]  # a user, a group or a message type, by name
+
+
+class Rejected(Exception):
+    """auditctl or the kernel would refuse the line."""
+
+
+def stand_in(name: str) -> int:
+    """An id for a name that is not known here."""
+    return 200_000 + zlib.crc32(ascii(name).encode()) % 100_000
+
+
+def integer(text: str, signed: bool = False) -> int | None:
+    """As strtol with base 0, which stops quietly at the first character that does not fit."""
+    found = re.match(r"(-?)(?:0[xX]([0-9a-fA-F]+)|0([0-7]*)|([0-9]+))", text)
+    if not found or (found[1] and not signed):
+        return None
+    digits, base = next(
+        (found[n], b) for n, b in ((2, 16), (3, 8), (4, 10)) if found[n] is not None
+    )
+    value = min(int(digits.lstrip("0")[:24] or "0", base), (1 << 64) - 1)
+    return (-value if found[1] else value) & UNSET
+
+
+def permissions(text: str) -> int:
+    if len(text) > 4 or set(text.lower()) - set(PERMISSIONS):
+        raise Rejected(f"permissions are up to four of r, w, x and a, not {text!r}")
+    return sum(PERMISSIONS[letter] for letter in set(text.lower()))
+
+
+def _arch(text: str, machine: str) -> int | None:
+    aliases = {"b64": machine, "b32": syscalls.COMPAT_ABI[machine], **_MACHINES}
+    for pattern, abi in aliases.items():
+        if re.fullmatch(pattern, text.lower()):
+            return syscalls.ABI_CODES[abi]
+    return code if (code := integer(text)) in syscalls.ABI_NAMES else None
+
+
+def _by_name(name: str, text: str, lookup: Lookup) -> int | None:
+    if text == "unset" and name in (*USERS, "sessionid"):
+        return UNSET
+    if name in USERS | GROUPS:
+        return lookup("user" if name in USERS else "group", text)
+    if name == "msgtype":
+        return lookup(name, text)
+    if name == "exit" and (code := _ERRORS.get(text.upper().removeprefix("-"))):
+        return int(-code if text[0] == "-" else code) & UNSET
+    if name == "fstype":
+        return _FILE_SYSTEMS.get(text.lower())
+    return 0 if name in ("sessionid", "saddr_fam") else None
+
+
+def _value(name: str, text: str, machine: str, lookup: Lookup) -> int | str | None:
+    if name in STRING_FIELDS:
+        return (
+            text if len(text.encode(errors="replace")) <= (256 if name == "key" else 4096) else None
+        )
+    if name == "arch":
+        return _arch(text, machine)
+    if name == "perm":
+        return permissions(text)
+    if name == "filetype":
+        return FILE_TYPES.get(text.lower())
+    number = integer(text, signed=name in (*USERS, *ARGUMENTS, "exit", "sessionid"))
+    return _by_name(name, text, lookup) if number is None else number
+
+
+def _field_name(text: str) -> str:
+    name = "auid" if text.lower() == "loginuid" else text.lower()
+    if name not in _NAMES:
+        raise Rejected(f"there is no field {text!r}")
+    return name
+
+
+def _split(text: str) -> tuple[str, str, str]:
+    for op in ("!=", ">=", "<=", "&=", "=", ">", "<", "&"):
+        name, found, value = text.partition(op)
+        if found and value:
+            return _field_name(name), op, value
+        if found:
+            break
+    raise Rejected(f"{text!r} needs a field, an operator and a value")
+
+
+def _checked(field: Field, list_name: str) -> Field:
+    name, op, value = field
+    if list_name not in _LISTS.get(name, (list_name,)) or (
+        list_name == "filesystem" and name not in ("fstype", "key")
+    ):
+        raise Rejected(f"the {list_name} list does not take {name}")
+    if op not in _OPERATORS.get(name, (op,)) or ("&" in op and name not in _TAKE_BITS):
+        raise Rejected(f"{name} does not take the operator {op}")
+    if value == UNSET and name in USERS | GROUPS and (name != "auid" or op not in _EQUALITY):
+        raise Rejected("only auid can be compared with unset, and only with = or !=")
+    if name == "saddr_fam" and int(value) >= _ADDRESS_FAMILIES:
+        raise Rejected(f"there is no address family {value}")
+    if name in ("path", "dir", "exe") and not str(value).startswith("/"):
+        raise Rejected(f"{name} must start with /")
+    if name in ("path", "exe") and str(value).endswith("/"):
+        raise Rejected(f"{name} must not end with /")
+    return field
+
+
+def parse_field(text: str, list_name: str, machine: str, lookup: Lookup) -> Field:
+    name, op, written = _split(text)
+    value = _value(name, written, machine, lookup)
+    if value is None or (name == "field_compare" and value not in COMPARISONS):
+        raise Rejected(f"{written[:80]!r} is not a value for {name}")
+    return _checked(Field(name, op, value), list_name)
+
+
+def parse_comparison(text: str, list_name: str) -> Field:
+    left, op, right = _split(text)
+    sides = sorted((left, _field_name(right)))
+    for code, pair in COMPARISONS.items():
+        if sorted(pair.split(",")) == sides:
+            return _checked(Field("field_compare", op, code), list_name)
+    raise Rejected(f"-C compares two different user ids or two group ids, not {text!r}")

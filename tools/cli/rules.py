@@ -1,0 +1,232 @@
+from __future__ import annotations
+
+import argparse
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.inputs import read_input
+from auditlens.analysis.rules import lint as linter
+from auditlens.analysis.rules.cost import ListCost
+from auditlens.analysis.rules.rewritten import FAST_GIVES_UP, optimize
+from auditlens.analysis.rules.ruleset import RuleSet, parse_rules, read_rules
+from auditlens.analysis.rules.text import format_rule
+from auditlens.analysis.rules.verify import Verification, verify
+from auditlens.cli.common import add_command, add_json, emit, say, show_json, warn
+from auditlens.cli.lab import add_kernel, add_timeout
+from auditlens.cli.rule_target import Setting, add_target, read_setting
+from auditlens.files import write_atomically
+from auditlens.host import netlink
+from auditlens.lab.guest import Guest
+from auditlens.lab.image import USERLANDS
+from auditlens.lab.machine import Machine
+from auditlens.lab.trial.run import auditctl_version, compare_events, measure_costs, userland_for
+from auditlens.report import rules as views
+from auditlens.report.verification import LabResult, verification_json, verification_lines
+
+SYSTEM_RULES = "/etc/audit/rules.d"
+_ACTIONS = {
+    "lint": (
+        "find lines that fail, do nothing, or are slow",
+        "auditlens rules lint /etc/audit/rules.d",
+    ),
+    "cost": (
+        "what the rules cost each syscall",
+        "auditlens rules cost audit.rules --record busy.json",
+    ),
+    "optimize": (
+        "write a cheaper file that logs the same events",
+        "auditlens rules optimize audit.rules -o faster.rules",
+    ),
+    "verify": (
+        "do two sets log the same events with the same keys?",
+        "auditlens rules verify audit.rules faster.rules --lab",
+    ),
+}
+EXAMPLE = "\n".join(example for _, example in _ACTIONS.values())
+_FILE_HELP = "a rule file, a rules.d folder, `auditctl -l` output, or - for stdin"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    commands = parser.add_subparsers(metavar="ACTION", required=True)
+    actions = {name: add_command(commands, name, *texts) for name, texts in _ACTIONS.items()}
+    for name in ("lint", "cost", "optimize"):
+        actions[name].add_argument(
+            "file",
+            nargs="?",
+            default=SYSTEM_RULES,
+            metavar="FILE",
+            help=f"{_FILE_HELP} (default: %(default)s)",
+        )
+
+    add = actions["lint"].add_argument
+    add(
+        "--loaded",
+        nargs="?",
+        const="",
+        metavar="LISTING",
+        help=(
+            "compare with the loaded rules: saved `auditctl -l` output, or else the record's or "
+            "this kernel's (default for files in /etc/audit)"
+        ),
+    )
+    add(
+        "--ignore",
+        action="append",
+        default=[],
+        choices=(*linter.ERRORS, *linter.WARNINGS),
+        metavar="CODE",
+        help="leave out these findings; may repeat",
+    )
+    add("--errors-only", action="store_true", help="exit with 0 if there are only warnings")
+
+    actions["cost"].add_argument("--all", action="store_true", help="a row for every syscall")
+
+    add = actions["optimize"].add_argument
+    add("-o", "--output", default="-", metavar="OUT", help="where to write (default: stdout)")
+    add(
+        "--fast",
+        action="store_true",
+        help="also add a leading `never` rule for busy syscalls that no rule can match",
+    )
+
+    add = actions["verify"].add_argument
+    add("old", metavar="OLD", help=_FILE_HELP)
+    add("new", metavar="NEW", help="the same")
+    add("--lab", action="store_true", help="also try both on a real kernel, under QEMU")
+    add_kernel(actions["verify"])
+    add(
+        "--userland",
+        choices=USERLANDS,
+        help="default: the one whose auditctl is most like the host's",
+    )
+    add_timeout(actions["verify"])
+
+    for action, run in zip(actions.values(), (run_lint, run_cost, run_optimize, run_verify)):
+        add_json(action)
+        add_target(action)
+        action.set_defaults(run=run)
+
+
+def _loaded(args: argparse.Namespace, setting: Setting) -> list[str] | None:
+    target, asked = setting.target, args.loaded is not None
+    if args.loaded:
+        rules = parse_rules(f"-i\n{read_input(args.loaded, verbatim=True)}", target).rules
+    elif not asked and not Path(args.file).absolute().is_relative_to("/etc/audit"):
+        return None
+    elif setting.record:
+        if not setting.record["rules"]:
+            raise AuditlensError(f"{args.record} does not hold the loaded rules")
+        return setting.record["rules"]["loaded"]
+    else:
+        try:
+            rules = netlink.read_rules()
+        except OSError as error:
+            if asked:
+                raise AuditlensError(
+                    f"cannot list the loaded rules: {error.strerror}", "use sudo, on the host"
+                ) from error
+            warn(f"the loaded rules were not compared: {error.strerror}")
+            return None
+    return [format_rule(rule, target.machine) for rule in rules]
+
+
+def run_lint(args: argparse.Namespace) -> int:
+    setting = read_setting(args)
+    rules = read_rules(args.file, setting.target)
+    found = [
+        f
+        for f in linter.lint(rules, setting.capacity, _loaded(args, setting))
+        if f.code not in args.ignore
+    ]
+    result = {
+        "findings": [asdict(f) for f in found],
+        "rules": len(rules.rules),
+        "assumptions": setting.target.assumptions,
+    }
+    emit(args, result, views.lint_lines(found, rules))
+    return int(any(f.severity == "error" or not args.errors_only for f in found))
+
+
+def run_cost(args: argparse.Namespace) -> int:
+    setting = read_setting(args)
+    if setting.record and not setting.rates:
+        warn(f"{args.record} holds no syscall rates; `top -o` records them")
+    cost = ListCost(setting.read(args.file).rules, setting.target.machine, setting.rates)
+    result = {
+        **cost.as_json(),
+        "capacity": setting.capacity,
+        "assumptions": setting.target.assumptions,
+    }
+    emit(args, result, views.cost_lines(cost, setting.capacity, setting.target, args.all))
+    return 0
+
+
+def run_optimize(args: argparse.Namespace) -> int:
+    setting = read_setting(args)
+    rules = setting.read(args.file)
+    output = Path(args.output)
+    if (
+        Path(args.file).is_dir()
+        and output.resolve().parent == Path(args.file).resolve()
+        and output.suffix == ".rules"
+    ):
+        raise AuditlensError(
+            f"in {args.file}, {output.name} would load as well as the rules that it replaces",
+            "write it elsewhere",
+        )
+    result = optimize(rules, args.fast, setting.rates)
+    for doubt in result.check.doubts:
+        warn(f"{doubt}; check with `rules verify --lab`")
+    if args.fast:
+        warn(
+            FAST_GIVES_UP
+            if result.guard
+            else "--fast adds nothing: rules can match every busy syscall"
+        )
+    data = result.text.encode(errors="surrogateescape")
+    summary, lines = (
+        views.optimized_json(result),
+        views.optimized_lines(result, setting.capacity, setting.target),
+    )
+    if args.output != "-":
+        write_atomically(
+            output, data, private=False, inputs=[*rules.files, args.record or "", "/dev/stdin"]
+        )
+        emit(args, {"path": args.output, **summary}, [f"Wrote {output}.", *lines])
+    elif args.json:
+        show_json({**summary, "text": result.text})
+    else:
+        sys.stdout.buffer.write(data)
+        for line in lines:
+            say(line)
+    return 0
+
+
+def _in_the_lab(
+    args: argparse.Namespace, old: RuleSet, new: RuleSet, check: Verification
+) -> LabResult:
+    if old.target.machine != "x86_64":
+        raise AuditlensError("--lab tries x86-64 rules only", "leave it out for the static check")
+    machine = Machine(args.kernel, args.userland or userland_for(old.target.auditctl), icount=True)
+    say(f"trying both on Linux {args.kernel}; this takes a few minutes")
+    with Guest(machine, args.timeout) as guest:
+        trial = compare_events(guest, old, new, [(d.call, d.event) for d in check.differences])
+        return LabResult(
+            guest.check("uname -r").strip(),
+            auditctl_version(guest),
+            trial,
+            *measure_costs(guest, [old, new]),
+        )
+
+
+def run_verify(args: argparse.Namespace) -> int:
+    setting = read_setting(args)
+    old = setting.read(args.old)
+    new = Setting(old.target, setting.record).read(args.new)
+    check = verify(old, new)
+    lab = _in_the_lab(args, old, new, check) if args.lab else None
+    result = verification_json(check, lab, setting.target)
+    emit(args, result, verification_lines(check, lab, setting.target))
+    return int(result["verdict"] != "equivalent")

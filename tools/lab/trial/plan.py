@@ -1,0 +1,86 @@
+"""What a trial sends to the guest: the paths and users to stage, and the rule files to load."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from auditlens.analysis.rules.model import Field
+from auditlens.analysis.rules.ruleset import Line, RuleSet
+from auditlens.analysis.rules.spelling import spell
+from auditlens.analysis.rules.target import DIRECTORY
+from auditlens.analysis.rules.values import GROUPS, USERS
+from auditlens.lab.trial.stage import Scene
+
+# These would lock the guest's rules, drop its records or panic it. The static check compares them.
+_SETTING = re.compile(r"\s*(-[efrb]|--)")
+_FAILING_LINE = "--this-line-fails"
+
+
+def _add_path(scene: Scene, field: Field, rules: RuleSet) -> None:
+    path = posixpath.normpath(str(field.value))
+    if field.name == "dir" or (
+        field.name == "path" and rules.target.kind(path, False) == DIRECTORY
+    ):
+        scene["directories"].append(path)
+    else:
+        scene["programs" if field.name == "exe" else "files"].append(path)
+    scene["directories"] += map(str, PurePosixPath(path).parents)
+
+
+def scene_for(sets: Sequence[RuleSet]) -> Scene:
+    """What the target has, as far as the rules can tell. What it lacks stays missing."""
+    scene: Scene = {
+        "directories": ["/"],
+        "files": [],
+        "programs": [],
+        "users": {"root": 0},
+        "groups": {"root": 0},
+    }
+    for rules in sets:
+        for command in (line.command for line in rules.lines):
+            lacking = command.problem and command.problem[0]
+            for field in command.rule.fields if command.rule else ():
+                name = re.sub(r".*[=<>]", "", command.spelling.get(field, ""))
+                if field.name in ("path", "dir", "exe") and lacking != "missing-path":
+                    _add_path(scene, field, rules)
+                elif (
+                    field.name in USERS | GROUPS
+                    and name[:1].isalpha()
+                    and lacking != "unknown-name"
+                ):
+                    scene["users" if field.name in USERS else "groups"][name] = int(field.value)
+    scene["directories"] = sorted(set(scene["directories"]))
+    return scene
+
+
+def loadable_text(rules: RuleSet) -> str:
+    """Line n + 2 of the result stands for rules.lines[n]."""
+
+    def text(line: Line) -> str:
+        locked = line.command.problem and line.command.problem[0] == "locked"
+        if locked or _SETTING.match(line.text):
+            return _FAILING_LINE if line.command.problem else "#"
+        return line.text
+
+    return "\n".join(["-i" if rules.target.keep_going else "#", *map(text, rules.lines), ""])
+
+
+def traced_text(rules: RuleSet) -> str:
+    """Every exit rule logs, with its place in `rules.loaded` as its key, so the winner shows."""
+    lines = ["-i"]
+    for number, line in enumerate(rules.loaded):
+        if line.rule.list == "exit":
+            fields = (
+                *(f for f in line.rule.fields if f.name != "key"),
+                Field("key", "=", str(number)),
+            )
+            lines.append(
+                spell(replace(line.rule, action="always", fields=fields), rules.target, {})
+            )
+        elif line.rule.list == "task":
+            lines.append(line.text)
+    return "\n".join([*lines, ""])

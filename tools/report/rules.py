@@ -1,0 +1,110 @@
+"""The results of `rules lint`, `cost` and `optimize`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from auditlens.analysis.rules import calls
+from auditlens.analysis.rules.calls import Call
+from auditlens.analysis.rules.cost import ListCost
+from auditlens.analysis.rules.lint import Finding
+from auditlens.analysis.rules.optimize import Slot
+from auditlens.analysis.rules.rewritten import Optimized
+from auditlens.analysis.rules.ruleset import RuleSet
+from auditlens.analysis.rules.target import Target
+from auditlens.report.text import number, paragraph, plural, table
+
+PROFILE_ROWS = 15
+
+
+def assumption_lines(target: Target) -> list[str]:
+    return ["", *paragraph(" ".join([f"Assumed: {target.machine}.", *target.assumptions]))]
+
+
+def lint_lines(findings: Sequence[Finding], rules: RuleSet) -> Iterator[str]:
+    for found in findings:
+        place = f"{found.file}:{found.line}" if found.line else found.file
+        yield f"{place}: {found.severity} [{found.code}] {found.message}"
+    errors = sum(found.severity == "error" for found in findings)
+    yield (
+        f"{plural(len(rules.rules), 'rule')} would load; {plural(errors, 'error')}, "
+        f"{plural(len(findings) - errors, 'warning')}."
+    )
+    yield from assumption_lines(rules.target)
+
+
+def _fit(length: int, capacity: int) -> str:
+    return f"{'within' if length <= capacity else 'over'} the {capacity} that the L1d can hold"
+
+
+def cost_lines(cost: ListCost, capacity: int, target: Target, every: bool) -> Iterator[str]:
+    length = len(cost.exit_list)
+    if cost.hidden:
+        yield (
+            "A never,task rule hides every new process from audit, so no syscall walks these rules."
+        )
+    yield from paragraph(
+        f"The exit list has {plural(length, 'rule')}, {_fit(length, capacity)}. File watches, "
+        f"which only calls that name a file pay for, add {cost.file_watches:,}."
+    )
+    if (mean := cost.mean_instructions()) is not None:
+        yield f"The profile's syscalls spend {mean:,.0f} instructions in the walk, on average."
+    yield ""
+    columns = 5 if cost.rates else 4
+    yield from table(
+        ["syscall", ">walked", ">evaluated", ">instructions", ">calls/s"][:columns],
+        (
+            [
+                Call(r.number, r.compat).label(cost.machine),
+                *map(number, (r.walked, r.evaluated, r.instructions, r.per_s)),
+            ][:columns]
+            for r in cost.rows(every)[: None if every else PROFILE_ROWS]
+        ),
+    )
+    yield ""
+    yield "Instructions are modelled, for a call that no conditional rule matches."
+    yield from assumption_lines(target)
+
+
+def _fate(slot: Slot) -> str:
+    if slot.gone:
+        return "dropped" if slot.dropped else "merged"
+    return "rewritten" if slot.changes or slot.absorbed else "kept" if slot.kept else "unchanged"
+
+
+def optimized_json(result: Optimized) -> dict[str, Any]:
+    return {
+        "kernels": calls.VALID_KERNELS,
+        "verdict": result.check.verdict,
+        "caveats": result.check.caveats,
+        "before": result.before.as_json(every=False),
+        "after": result.after.as_json(every=False),
+        "mapping": [
+            {
+                "file": slot.line.file,
+                "line": slot.line.number,
+                "fate": _fate(slot),
+                "into": slot.into.line.place if slot.into else None,
+                "why": slot.dropped or slot.kept or ", ".join(slot.changes) or None,
+            }
+            for slot in result.slots
+            if _fate(slot) != "unchanged"
+        ],
+    }
+
+
+def optimized_lines(result: Optimized, capacity: int, target: Target) -> list[str]:
+    fates = [_fate(slot) for slot in result.slots]
+    counts = ", ".join(
+        f"{fates.count(fate):,} {fate}" for fate in ("rewritten", "merged", "dropped")
+    )
+    return [
+        *paragraph(
+            f"{result.prediction} The new list is {_fit(len(result.after.exit_list), capacity)}."
+        ),
+        f"Rules: {counts}; {fates.count('kept'):,} left in place with nothing moved across.",
+        "Nothing was loaded. To try both files on a real kernel: auditlens rules verify OLD "
+        "NEW --lab",
+        *assumption_lines(target),
+    ]

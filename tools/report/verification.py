@@ -1,0 +1,158 @@
+"""The result of `rules verify`."""
+
+from __future__ import annotations
+
+import errno
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from auditlens.analysis.rules.auditctl import Version, version_text
+from auditlens.analysis.rules.calls import Call
+from auditlens.analysis.rules.logic import Event
+from auditlens.analysis.rules.model import Field
+from auditlens.analysis.rules.target import Target
+from auditlens.analysis.rules.text import format_field
+from auditlens.analysis.rules.verify import Outcome, Verification
+from auditlens.lab.trial.run import LoggedEvent, Trial
+from auditlens.report.rules import assumption_lines
+from auditlens.report.text import number, paragraph, shorten, table
+
+SHOWN = 8
+_OPENINGS = {
+    "equivalent": "Equivalent: the two log the same events with the same keys.",
+    "different": "Different: the two do not log the same.",
+    "unknown": "Unknown: no difference was found, but one cannot be ruled out.",
+}
+
+
+@dataclass(frozen=True)
+class LabResult:
+    kernel: str
+    auditctl: Version
+    trial: Trial
+    # Instructions per call, by workload.
+    one_rule: dict[str, float]
+    old: dict[str, float]
+    new: dict[str, float]
+
+
+def _verdict(check: Verification, lab: LabResult | None) -> str:
+    return "different" if lab and lab.trial.mismatches else check.verdict
+
+
+def _conditions(event: Event) -> list[str]:
+    return [
+        format_field(Field(name, "=", value)).removeprefix("-F ")
+        for name, value in event.items()
+        if value is not None
+    ]
+
+
+def _described(call: Call, event: Event, machine: str) -> str:
+    return " with ".join(filter(None, [call.label(machine), " ".join(_conditions(event))]))
+
+
+def _outcome(outcome: Outcome) -> str:
+    if not outcome.place:
+        return "not logged: no rule matches"
+    key = f" with key {outcome.key}" if outcome.key else ""
+    return f"{'logged' if outcome.logged else 'not logged'}{key}, by {outcome.place}"
+
+
+def _logged(event: LoggedEvent, machine: str) -> str:
+    result = errno.errorcode.get(event["error"], "success")
+    return (
+        f"{Call(event['number'], event['compat']).label(machine)} ({result}) key={event['key']}, "
+        f"{len(event['records'])} records"
+    )
+
+
+def _lab_json(lab: LabResult, machine: str) -> dict[str, Any]:
+    trial = lab.trial
+    return {
+        "kernel": lab.kernel,
+        "auditctl": version_text(lab.auditctl),
+        "calls": trial.calls,
+        "events": trial.events,
+        "mismatches": [
+            {"call": _described(*m.case, machine), "only_old": m.only_old, "only_new": m.only_new}
+            for m in trial.mismatches
+        ],
+        "exercised": [line.place for line in trial.exercised],
+        "unexercised": [line.place for line in trial.unexercised],
+        "misread": trial.misread,
+        "clock": "instructions",
+        "per_call": {"one_rule": lab.one_rule, "old": lab.old, "new": lab.new},
+    }
+
+
+def verification_json(check: Verification, lab: LabResult | None, target: Target) -> dict[str, Any]:
+    return {
+        "verdict": _verdict(check, lab),
+        "differences": [
+            {
+                "syscall": d.call.name(target.machine),
+                "abi": d.call.abi(target.machine),
+                "event": _conditions(d.event),
+                "old": d.old._asdict(),
+                "new": d.new._asdict(),
+            }
+            for d in check.differences
+        ],
+        "doubts": check.doubts,
+        "caveats": check.caveats,
+        "assumptions": target.assumptions,
+        "lab": lab and _lab_json(lab, target.machine),
+    }
+
+
+def _lab_lines(lab: LabResult, machine: str) -> Iterator[str]:
+    trial, exercised = lab.trial, len(lab.trial.exercised)
+    same = (
+        f"{len(trial.mismatches):,} calls were logged differently"
+        if trial.mismatches
+        else "both sets logged the same"
+    )
+    yield from paragraph(
+        f"On Linux {lab.kernel} with auditctl {version_text(lab.auditctl)}, {trial.calls:,} "
+        f"calls gave {trial.events:,} events, and {same}. "
+        f"They exercised {exercised:,} of the {exercised + len(trial.unexercised):,} old exit "
+        "rules that can match."
+    )
+    for mismatch in trial.mismatches[:SHOWN]:
+        yield f"  {_described(*mismatch.case, machine)}"
+        for side, events in (("old", mismatch.only_old), ("new", mismatch.only_new)):
+            yield from (f"    only {side}: {_logged(event, machine)}" for event in events[:2])
+    yield from (
+        f"  not exercised: {n.place}: {shorten(n.text, 80)}" for n in trial.unexercised[:SHOWN]
+    )
+    for name in trial.misread:
+        yield from paragraph(
+            f"The guest loaded {name} otherwise than it was read here; try --auditctl "
+            f"{version_text(lab.auditctl)}."
+        )
+    yield ""
+    yield from table(
+        ["emulated instructions per call", ">one rule", ">old", ">new", ">change"],
+        (
+            [
+                name,
+                *map(number, (lab.one_rule[name], old, lab.new[name])),
+                f"{lab.new[name] / old - 1:+.1%}",
+            ]
+            for name, old in lab.old.items()
+        ),
+    )
+
+
+def verification_lines(check: Verification, lab: LabResult | None, target: Target) -> Iterator[str]:
+    yield _OPENINGS[_verdict(check, lab)]
+    for found in check.differences:
+        yield from ("", f"  {_described(found.call, found.event, target.machine)}")
+        yield from (f"    old: {_outcome(found.old)}", f"    new: {_outcome(found.new)}")
+    for note in (*(f"Undecided: {doubt}." for doubt in check.doubts), *check.caveats):
+        yield from ("", *paragraph(note))
+    if lab:
+        yield from ("", *_lab_lines(lab, target.machine))
+    yield from assumption_lines(target)
