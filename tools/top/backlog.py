@@ -36,7 +36,9 @@ class BacklogWatch:
         status, asleep_s = self._last, probed_asleep_s
         if whole_host and WAITED in status:
             asleep_s = self._grown(WAITED) * time.clock_getres(CLOCK_MONOTONIC_COARSE)
-        full = 0 < status["backlog_limit"] < status["backlog"]
+        daemon = tasks.daemon_state(status["pid"])
+        # A task can miss its wake-up, and sleep on while the queue is empty.
+        stalled = daemon == "stopped" or 0 < status["backlog_limit"] < status["backlog"]
         return {
             "limit": status["backlog_limit"],
             "length": status["backlog"],
@@ -44,8 +46,8 @@ class BacklogWatch:
             "change": status["backlog"] - self._first["backlog"],
             "lost": self._grown("lost"),
             "asleep_s": asleep_s and round(asleep_s, 3),
-            "asleep_now": tasks.asleep_on_backlog()[:100] if full else [],
+            "asleep_now": tasks.asleep_on_backlog()[:100] if stalled else [],
             "failure_mode": FAILURE_MODES[status["failure"]],
-            "auditd": tasks.daemon_state(status["pid"]),
+            "auditd": daemon,
             "daemon_cores": round(daemon_cores, 4),
         }

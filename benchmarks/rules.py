@@ -1,0 +1,126 @@
+"""what `rules optimize` saves on public rule sets (emulated instruction clock), and its scaling"""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from statistics import geometric_mean
+
+from auditlens.analysis.rules.cost import ListCost
+from auditlens.analysis.rules.rewritten import optimize
+from auditlens.analysis.rules.ruleset import RuleSet, parse_rules, read_rules
+from auditlens.analysis.rules.target import Target, guess_kind
+from auditlens.lab.guest import Guest
+from auditlens.lab.machine import Machine
+from auditlens.lab.trial.run import auditctl_version, measure_costs
+from benchmarks.harness import Figure, timed_command
+
+# Third-party files, which are not part of the project; docs/accuracy.md says where they are from.
+FOLDER = Path(os.environ.get("RULE_SETS", Path(__file__).parents[2] / "shared/data/rules"))
+SETS = ("neo23x0-audit", "cis-stig-rhel9-large", "gds-auditd")
+TARGETS = {"default": 2, "--fast": 8, "--no-32-bit": 0}
+
+
+def _variants(old: RuleSet) -> list[RuleSet]:
+    native = parse_rules(
+        "\n".join(line.text for line in old.lines), replace(old.target, compat=False)
+    )
+    texts = (optimize(old).text, optimize(old, fast=True).text, optimize(native).text)
+    return [parse_rules(text, old.target) for text in texts]
+
+
+def _one_set(guest: Guest, name: str, target: Target) -> list[Figure]:
+    old = read_rules(FOLDER / f"{name}.rules", target)
+    sets = [old, *_variants(old)]
+    floor, *costs = measure_costs(guest, sets)
+    figures = []
+    for mode, rules, cost in zip(("original", *TARGETS), sets, costs):
+        case, model = f"{name}, {mode}", ListCost(rules.rules, target.machine)
+        for call in ("getpid", "read"):
+            walk = cost[call] - floor[call]
+            figures.append(Figure(case, f"{call} walk", walk))
+            figures.append(
+                Figure(
+                    case,
+                    f"{call} predicted / measured",
+                    model.named(call).instructions / walk,
+                    0.8,
+                    1.2,
+                )
+            )
+        if rules is not old:
+            # The control never enters the kernel, and takes too few instructions for a ratio.
+            worst = max(cost[w] / costs[0][w] for w in cost if w != "getcpu-vdso")
+            figures.append(Figure(case, "slowest workload / original", worst, high=1.02))
+    return figures
+
+
+def _savings() -> list[Figure]:
+    with Guest(Machine("6.12", icount=True), 900) as guest:
+        folders = set(guest.check("busybox find / -xdev -type d").splitlines())
+        target = Target(
+            auditctl=auditctl_version(guest),
+            keep_going=True,
+            kind=lambda path, used: guess_kind(path, used or path in folders),
+        )
+        figures = [figure for name in SETS for figure in _one_set(guest, name, target)]
+    walk = {(figure.case, figure.name): figure.value for figure in figures}
+    for mode, least in TARGETS.items():
+        for call in ("getpid", "read"):
+            falls = (
+                walk[f"{n}, original", f"{call} walk"] / walk[f"{n}, {mode}", f"{call} walk"]
+                for n in SETS
+            )
+            bounds = [least] if least and call == "getpid" else []
+            figures.append(
+                Figure(
+                    f"geometric mean, {mode}",
+                    f"{call} walk falls by",
+                    geometric_mean(falls),
+                    *bounds,
+                )
+            )
+    return figures
+
+
+def _many_rules(count: int) -> str:
+    shapes = (
+        "-w /srv/app{n}/ -p wa -k app{k}",
+        "-w /etc/file{n} -p wa -k file{k}",
+        "-a always,exit -F arch=b64 -S openat -F uid={n} -k user{k}",
+        "-a always,exit -F arch=b64 -S unlink -F uid={before} -k user{k}",
+        "-a never,exit -F arch=b32 -S chmod -F auid={n}",
+    )
+    return "".join(
+        shapes[n % 5].format(n=n, before=n - 1, k=n // 5 % 7) + "\n" for n in range(count)
+    )
+
+
+def _scaling() -> list[Figure]:
+    seconds: dict[str, list[float]] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        old, new = f"{folder}/old", f"{folder}/new"
+        for count in (500, 5000):
+            Path(old).write_text(_many_rules(count))
+            for action, *words in (
+                ["optimize", old, "-o", new],
+                ["verify", old, new],
+                ["lint", old, "--errors-only"],
+                ["cost", old],
+            ):
+                runs = (
+                    timed_command("rules", action, *words, "--paths", "guess") for _ in range(3)
+                )
+                seconds.setdefault(action, []).append(min(runs))
+    return [
+        Figure(action, "5,000 rules / 500", b / a, high=15) for action, (a, b) in seconds.items()
+    ]
+
+
+def run() -> list[Figure]:
+    if not FOLDER.is_dir():
+        print("The public rule sets are not here; name their folder in RULE_SETS.")
+        return _scaling()
+    return _savings() + _scaling()

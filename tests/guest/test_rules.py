@@ -1,0 +1,162 @@
+"""The rule reader and the optimiser, against the real auditctl and kernel."""
+
+import re
+from functools import cache
+
+import pytest
+
+from auditlens.analysis.rules import calls
+from auditlens.analysis.rules.calls import Call
+from auditlens.analysis.rules.rewritten import optimize
+from auditlens.analysis.rules.ruleset import read_rules
+from auditlens.analysis.rules.target import Target
+from auditlens.lab.audit import start_auditd
+from auditlens.lab.trial.plan import loadable_text, scene_for
+from auditlens.lab.trial.run import auditctl_version, compare_events, run_passes
+from support import FIXTURES, shared
+from support.guests import on
+from support.rulesets import WRONG_REWRITES, random_rules, rules_of
+
+BOTH_AUDITCTLS = on("6.12", "7.x")
+PUBLIC_SETS = (
+    *("auditctl-l-bottlerocket.txt", "auditctl-l-oracle-linux8.txt"),
+    *("auditctl-l-ubuntu2204-never.txt", "bottlerocket-audit.rules", "cis-rhel6-major.rules"),
+    *("cis-stig-rhel9-large.rules", "gds-auditd.rules", "neo23x0-audit.rules"),
+    *("seed-shape-37.rules", "upstream-30-pci-dss-v31.rules", "upstream-30-stig-v3.rules"),
+    *("upstream-30-stig-v4.rules", "upstream-ospp-v42.d"),
+)
+
+
+@pytest.fixture
+def version(guest):
+    """Of the guest's auditctl. The guest has no rules and no daemon meanwhile."""
+    guest.check("auditctl -D; kill $(pidof auditd); while pidof auditd; do sleep 0.1; done")
+    yield auditctl_version(guest)
+    start_auditd(guest)
+
+
+def assert_read_as_the_kernel_has_it(guest, path, target):
+    rules = read_rules(path, target)
+    (done,) = run_passes(guest, scene_for([rules]), [loadable_text(rules)])
+    tried = [line for line in rules.lines if line not in rules.unread]
+    assert [rules.lines[n - 2].text for n in done.failed] == [n.text for n in tried if n.complaint]
+    assert done.loaded == rules.rules
+
+
+def assert_logs_the_same(guest, old, fast=False):
+    new = rules_of(optimize(old, fast).text, **vars(old.target))
+    trial = compare_events(guest, old, new)
+    assert (trial.mismatches, trial.misread) == ([], [])
+    return trial
+
+
+def message_types(guest):
+    """From the guest's libaudit, as a user's would come from the host's."""
+    script = (
+        "import ctypes, sys; "
+        "print(ctypes.CDLL('libaudit.so.1').audit_name_to_msg_type(sys.argv[1].encode()))"
+    )
+
+    def number(kind, name):
+        if kind != "msgtype":
+            return Target().number(kind, name)
+        return int(guest.check(f'python3 -Sc "{script}" {name}'))
+
+    return cache(number)
+
+
+@BOTH_AUDITCTLS
+def test_awkward_lines_are_read_as_auditctl_reads_them(guest, version):
+    assert_read_as_the_kernel_has_it(guest, FIXTURES / "awkward.rules", Target(auditctl=version))
+
+
+@BOTH_AUDITCTLS
+def test_public_sets_are_read_as_auditctl_reads_them(guest, version):
+    number = message_types(guest)
+    for name in PUBLIC_SETS:
+        target = Target(auditctl=version, keep_going=True, number=number)
+        assert_read_as_the_kernel_has_it(guest, shared(f"rules/{name}"), target)
+
+
+@pytest.mark.slow
+@BOTH_AUDITCTLS
+@pytest.mark.parametrize("name", PUBLIC_SETS)
+def test_public_sets_log_the_same_once_optimised(guest, version, name, record_property):
+    target = Target(auditctl=version, keep_going=True, number=message_types(guest))
+    trial = assert_logs_the_same(guest, read_rules(shared(f"rules/{name}"), target))
+    record_property(
+        "trial", f"{trial.calls} calls, {trial.events} events, {len(trial.exercised)} rules"
+    )
+    record_property("unexercised", "\n".join(line.text for line in trial.unexercised))
+    assert len(trial.exercised) >= 9 * len(trial.unexercised)
+
+
+@BOTH_AUDITCTLS
+@pytest.mark.parametrize(
+    "first", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(4, 200, 4))]
+)
+def test_random_sets_log_the_same_once_optimised(guest, version, first, record_property):
+    """Each auditctl takes every other seed, and half of the sets are optimised with --fast."""
+    for seed in range(first + (version > (4,)), first + 4, 2):
+        trial = assert_logs_the_same(
+            guest, rules_of(random_rules(seed), auditctl=version), seed % 4 > 1
+        )
+        record_property(
+            "exercised", f"{len(trial.exercised)} {len(trial.unexercised)} {trial.events}"
+        )
+        assert trial.events and trial.exercised
+
+
+@on("6.12")
+@pytest.mark.parametrize("fault", WRONG_REWRITES)
+def test_the_lab_catches_a_wrong_rewrite_with_no_hint(guest, version, fault):
+    old, new, culprit = WRONG_REWRITES[fault]
+    trial = compare_events(guest, rules_of(old), rules_of(new))
+    events = [event for found in trial.mismatches for event in found.only_old + found.only_new]
+    assert {Call(e["number"], e["compat"]).label("x86_64") for e in events} == {culprit}
+
+
+@on("5.10", "6.1", "6.12", "7.x")
+def test_the_permission_classes_cover_the_kernels(guest):
+    """QEMU's monitor reads the kernel's own bitmaps: 2 to 7 are attribute, read and write."""
+
+    def words(address, count, size):
+        text = guest.monitor(f"x/{count}{size}x {address:#x}")
+        return [int(word, 16) for word in re.findall(r" 0x(\w+)", text)]
+
+    tables = [
+        int(line.split()[0], 16)
+        for line in guest.check("grep ' [bB] classes$' /proc/kallsyms").splitlines()
+    ]
+    guest.monitor("cpu 0")
+    (pointers,) = [found for table in tables if all(found := words(table, 10, "g"))]
+    for letter, native, compat in (("a", 2, 3), ("r", 4, 5), ("w", 6, 7)):
+        bits = sum(
+            word << 32 * n + shift
+            for index, shift in ((native, 0), (compat, calls.COMPAT_SHIFT))
+            for n, word in enumerate(words(pointers[index], 64, "w"))
+        )
+        missing = bits & ~calls.named(calls.CLASSES[letter], "x86_64")
+        assert bits and [call.label("x86_64") for call in calls.calls_in(missing)] == []
+
+
+@on("6.1")
+def test_lint_compares_the_files_with_the_kernel(guest):
+    files = "-w /etc -p wa -k etc\n-a always,exit -F arch=b64 -S reboot -F uid=daemon\n"
+    guest.put("/etc/audit/rules.d/50-test.rules", files.encode())
+    guest.rules("-w /etc -p wa -k etc\n-w /etc/passwd -k extra")
+    done = guest.run(
+        "auditlens rules lint --ignore every-syscall; s=$?; rm /etc/audit/rules.d/50-*; exit $s"
+    )
+    assert done.status == 1 and "auditctl is 3.0.9, as on this host" in done.stdout
+    assert "50-test.rules:2: warning [not-loaded]" in done.stdout
+    assert "[not-in-files] the kernel also has: -w /etc/passwd -p rwxa -k extra" in done.stdout
+
+
+def test_verify_in_the_lab(own_guests, cli, tmp_path):
+    (old := tmp_path / "old.rules").write_text("-w /srv/ -p x -k run\n-e 2\n")
+    assert cli("rules", "optimize", old, "-o", tmp_path / "new", "--paths", "guess").status == 0
+    done = cli("rules", "verify", old, tmp_path / "new", "--lab", "--json", "--paths", "guess")
+    lab = done.json["lab"]
+    assert (done.status, lab["mismatches"], lab["exercised"]) == (0, [], [f"{old}:1"])
+    assert lab["events"] >= 4 and lab["per_call"].keys() == {"one_rule", "old", "new"}
