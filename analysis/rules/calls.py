@@ -19,8 +19,10 @@ COMPAT_SHIFT = 2048  # in a set of calls, 32-bit ones take the bits from here up
 OPEN_FLAGS = {"open": "a1", "openat": "a2", "openat2": "open_flags"}  # where each has its flags
 CLASSES = {
     "x": "execve execveat",
+    # The stat calls are in this class in Debian's 7.3, and not in its 6.12.
     "r": """open openat openat2 readlink readlinkat quotactl quotactl_fd getxattr lgetxattr
-        fgetxattr getxattrat listxattr llistxattr flistxattr listxattrat file_getattr""",
+        fgetxattr getxattrat listxattr llistxattr flistxattr listxattrat file_getattr
+        stat lstat fstat stat64 lstat64 fstat64 newfstatat fstatat64 statx""",
     "w": """open openat openat2 creat mkdir mkdirat mknod mknodat link linkat symlink symlinkat
         rename renameat renameat2 rmdir unlink unlinkat truncate truncate64 ftruncate ftruncate64
         fallocate bind socketcall acct swapon quotactl quotactl_fd""",
@@ -30,12 +32,12 @@ CLASSES = {
 }
 SIGNALS = "kill tkill tgkill"
 NAME_A_FILE = " ".join(CLASSES.values()) + (
-    """ stat lstat stat64 lstat64 newfstatat fstatat64 statx statfs access faccessat faccessat2
-    chdir chroot utime utimes utimensat futimesat mount umount2 connect inotify_add_watch"""
+    """ statfs access faccessat faccessat2 chdir chroot utime utimes utimensat futimesat mount
+    umount2 connect inotify_add_watch"""
 )
 # The calls that busy programs make most, none of which takes a path.
 NAMELESS = """read write pread64 pwrite64 readv writev preadv pwritev preadv2 pwritev2 lseek close
-    fstat poll ppoll select pselect6 epoll_wait epoll_pwait epoll_pwait2 epoll_ctl futex
+    poll ppoll select pselect6 epoll_wait epoll_pwait epoll_pwait2 epoll_ctl futex
     futex_waitv nanosleep clock_nanosleep clock_gettime gettimeofday times getrusage sched_yield
     getcpu getpid getppid gettid getuid geteuid getgid getegid rt_sigaction rt_sigprocmask
     rt_sigreturn brk munmap madvise recvfrom recvmsg recvmmsg io_submit io_getevents getrandom

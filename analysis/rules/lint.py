@@ -32,7 +32,7 @@ WARNINGS = (
     "not-in-files",
     "other-order",
 )
-_BUSY = f"{calls.NAMELESS} mmap mprotect ioctl sendto sendmsg openat newfstatat"
+_BUSY = f"{calls.NAMELESS} fstat mmap mprotect ioctl sendto sendmsg openat newfstatat"
 
 
 @dataclass(frozen=True)

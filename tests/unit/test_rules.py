@@ -67,7 +67,7 @@ def test_verify_never_calls_a_changed_outcome_equivalent(seed, first, second):
 @given(SEEDS)
 def test_a_listing_reads_back_as_the_same_rules(seed):
     rules = rules_of(random_rules(seed)).rules
-    texts = [format_rule(rule, "x86_64") for rule in rules]
+    texts = [format_rule(rule, "x86_64").replace("/ -p", " -p") for rule in rules]  # as -w does
     again = rules_of(
         "\n".join(["-i", *texts]),
         kind=lambda path, used: Target().kind(path, used or f"{path}/" in DIRECTORIES),
@@ -136,10 +136,8 @@ def test_nothing_moves_across_a_line_that_is_not_understood():
 
 def test_aarch64_has_its_own_syscalls():
     result = optimize(rules_of("-w /srv/ -p x", machine="aarch64"))
-    assert (
-        "-S 11,129,387 -S execve,execveat" in result.text
-        or "-S 11,387 -S kill,execve,execveat" in result.text
-    )
+    # 11 and 387 are the 32-bit pair; 129 is kill, which keeps the records of signals' targets.
+    assert "\n-a always,exit -S 11,129,387 -S execve,execveat -F dir=/srv -p x\n" in result.text
 
 
 def test_optimize_keeps_comments_maps_lines_and_spares_its_input(cli, tmp_path):

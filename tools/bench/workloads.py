@@ -28,7 +28,7 @@ WORKLOADS = {
     "getcpu-vdso": Workload("the control: it never enters the kernel"),
     "read": Workload("one byte of /dev/zero", {"read": None}),
     "open-close": Workload("a pair of syscalls", {"openat": PERMISSIONS["r"], "close": None}),
-    "stat": Workload("a tree of files, as a no-op make", {"newfstatat": 0}),
+    "stat": Workload("a tree of files, as a no-op make", {"newfstatat": PERMISSIONS["r"]}),
 }
 
 

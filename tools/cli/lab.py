@@ -9,7 +9,6 @@ from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.inputs import read_input
 from auditlens.cli.common import add_command, add_json, bounded, count, emit, say, seconds, warn
 from auditlens.lab.audit import DEFAULT_RULES, load_rules, start_auditd
-from auditlens.lab.campaign import Campaign
 from auditlens.lab.guest import DEFAULT_TIMEOUT, Guest
 from auditlens.lab.image import USERLANDS
 from auditlens.lab.kernels import KERNELS
@@ -147,6 +146,8 @@ def _warn_of_rejects(rule_errors: list[str]) -> None:
 def run_boots(args: argparse.Namespace) -> int:
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
+
+    from auditlens.lab.campaign import Campaign
 
     label = args.label or args.append or None
     campaign = Campaign(

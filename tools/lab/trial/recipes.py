@@ -24,7 +24,7 @@ _RECIPES = {
     "newfstatat fstatat64": "D P B 0", "readlinkat": "D P B 256", "statx": "D P 0 0 B",
     "access truncate truncate64 utime utimes unlink rmdir chdir chroot umount2 swapon": "P 0 0",
     "faccessat faccessat2 utimensat futimesat unlinkat": "D P 0 0",
-    "ftruncate ftruncate64": "F 0 0", "fallocate": "F 0 0 1 1 0", "flistxattr": "F B 256",
+    "ftruncate ftruncate64": "F 0 0", "fallocate": "F 0 0 1 1 0", "flistxattr fstat fstat64": "F B 256",
     "mkdir": "N 511", "mkdirat": "D N 511", "mknod": "N 4607 0", "mknodat": "D N 4607 0",
     "symlink": "X N", "symlinkat": "X D N", "link rename": "P O",
     "linkat renameat renameat2": "D P D O 0",

@@ -180,4 +180,4 @@ def staged(scene: Scene) -> Iterator[Stage]:
         os.chroot(".")
         os.close(root)
         os.close(own_task)
-        subprocess.run(["umount", "--lazy", _MOUNT_POINT], check=True)
+        subprocess.run(["umount", "-l", _MOUNT_POINT], check=True)
