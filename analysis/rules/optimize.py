@@ -20,7 +20,7 @@ from auditlens.analysis.rules.shadows import Shadows, is_dead
 from auditlens.analysis.rules.spelling import spell
 
 _FURTHEST_MOVE = 256  # rules; it keeps the time linear
-_COSTLY = 2  # times the price of `uid`; below that, the author's order is as good a guess as ours
+_COSTLY = 1.5  # times the price of `uid`; below that, the author's order is as good a guess as ours
 
 
 @dataclass(eq=False)

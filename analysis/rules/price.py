@@ -1,7 +1,7 @@
 """What a rule costs the kernel, in instructions.
 
 The constants come from Debian's x86-64 6.12 on the instruction clock; `make bench ONLY=rules`
-checks them. Other kernels differ by a common factor, mostly.
+checks them. Other kernels differ by a common factor, mostly. The price of a label is a guess.
 """
 
 from __future__ import annotations
@@ -9,10 +9,10 @@ from __future__ import annotations
 from auditlens.analysis.rules.match import Facts, holds
 from auditlens.analysis.rules.model import LABEL_FIELDS, Field, Rule
 
-STEP = 7  # to pass an entry whose mask does not cover the syscall
-EVALUATION = 45  # to enter and leave audit_filter_rules
-_FIELD = 30
-_FIELDS = {"dir": 45, "perm": 80, "exe": 110, **dict.fromkeys(LABEL_FIELDS, 150)}
+STEP = 8  # to pass an entry whose mask does not cover the syscall
+EVALUATION = 46  # to enter and leave audit_filter_rules
+_FIELD = 50
+_FIELDS = {"dir": 37, "perm": 86, "exe": 110, **dict.fromkeys(LABEL_FIELDS, 150)}
 
 
 def field_price(field: Field) -> int:
