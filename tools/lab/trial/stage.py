@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import fcntl
 import os
 import select
@@ -24,6 +25,7 @@ PLAIN_FILE, OTHER_NAME = f"{OWN}/files/file", f"{OWN}/other"
 PASSED_FD = 100
 _MOUNT_POINT = "/stage"
 _LONGEST_CALL = 3.0  # seconds; a call that blocks is killed
+_CLONE_NEWIPC = 0x08000000
 _SET_FLAGS, _IMMUTABLE_AND_APPEND = 0x40086602, 0x30
 
 
@@ -164,6 +166,7 @@ class Stage:
 def staged(scene: Scene) -> Iterator[Stage]:
     """This process's root is the stage until the block ends."""
     os.umask(0)
+    ctypes.CDLL(None).unshare(_CLONE_NEWIPC)  # or one pass would find the queues of the last
     own = _MOUNT_POINT + OWN
     script = (
         f"mkdir -p {_MOUNT_POINT} && mount -t tmpfs -o mode=777 stage {_MOUNT_POINT} && "
