@@ -9,11 +9,16 @@ BUILD_NEEDS := clang:clang gcc:cc libc6-dev:/usr/include/stdio.h \
 	libbpf-dev:/usr/include/bpf/bpf_helpers.h python3-venv:import-ensurepip
 LAB_NEEDS := qemu-system-x86:qemu-system-x86_64 cpio:cpio util-linux:setpriv \
 	debian-archive-keyring:/usr/share/keyrings/debian-archive-keyring.gpg
-TEST_NEEDS := chromium:chromium linux-perf:perf
-NATIVE := $(wildcard bpf/*.c bpf/*.h bpf/*/*.h tools/bench/*.[ch])
+WHEEL_NEEDS := dpkg-dev:dpkg-source \
+	debian-archive-keyring:/usr/share/keyrings/debian-archive-keyring.gpg
+TEST_NEEDS := $(WHEEL_NEEDS) e2fsprogs:/sbin/mke2fs \
+	chromium:chromium linux-perf:perf qemu-system-arm:qemu-system-aarch64 \
+	gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc \
+	libc6-dev-arm64-cross:/usr/aarch64-linux-gnu/include/stdio.h
+NATIVE := $(wildcard bpf/*.c bpf/*.h bpf/*/*.h tools/bench/*.[ch] packaging/*)
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 
-.PHONY: demo study test test-all bench lint build lab-tools test-tools clean
+.PHONY: demo study wheel docs test test-all bench lint build lab-tools test-tools clean
 
 demo: build lab-tools  ## Boot a real kernel several times and report the skew
 	$(BIN)/auditlens lab run --kernel 6.12 --boots $(BOOTS) --churn --jobs 2 -o $(OUT)/demo
@@ -26,6 +31,13 @@ study: build lab-tools  ## The study in docs/study.md
 	done
 	$(BIN)/auditlens report $(OUT)/study --replay --html $(OUT)/study.html
 	$(BIN)/auditlens compare $(OUT)/study/6.1 $(OUT)/study/6.12
+
+wheel: build  ## A self-contained wheel and a single-file collector, in dist/
+	@scripts/system-packages $(WHEEL_NEEDS)
+	$(BIN)/python scripts/build_wheel.py dist
+
+docs: build  ## Rewrite the pages that come from the code
+	$(BIN)/python scripts/write_docs.py
 
 test: build test-tools  ## Unit, property and in-guest tests
 	$(PYTEST) -m 'not slow'
@@ -44,6 +56,7 @@ lint: build
 	cp -rs $(CURDIR)/tools build/typed/auditlens
 	cp -rs $(CURDIR)/analysis $(CURDIR)/bpf build/typed/auditlens/
 	MYPYPATH=build/typed $(BIN)/mypy -p auditlens -p benchmarks -m setup
+	MYPYPATH=build/typed $(BIN)/mypy scripts
 
 build: $(VENV)/.built
 
@@ -60,4 +73,5 @@ test-tools: lab-tools
 	@scripts/system-packages $(TEST_NEEDS)
 
 clean:
-	rm -rf $(VENV) $(OUT) build dist *.egg-info bpf/objects tools/bench/bin analysis/syscalls.json
+	rm -rf $(VENV) $(OUT) build dist *.egg-info bpf/objects tools/bench/bin \
+		tools/shipped analysis/syscalls.json

@@ -9,9 +9,11 @@ import platform
 import shlex
 import shutil
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from setuptools import Distribution, find_packages, setup
+from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_py import build_py
 
 SOURCE_DIRS = {"auditlens": "tools", "auditlens.analysis": "analysis", "auditlens.bpf": "bpf"}
@@ -19,6 +21,8 @@ BPF_TARGETS = {"x86_64": "x86", "aarch64": "arm64"}
 SYSCALL_TABLES = {"x86_64": "x86_64", "i386": "i386", "aarch64": "arm64", "arm": "arm"}
 CC = shlex.split(os.environ.get("CC", "cc"))
 CLANG = os.environ.get("CLANG", "clang")
+# scripts/build_wheel.py names a folder with libbpf under lib/ and the manual under share/.
+EXTRAS = Path(os.environ["AUDITLENS_EXTRAS"]) if "AUDITLENS_EXTRAS" in os.environ else None
 INSTALL_HINT = """
     Debian, Ubuntu:  sudo apt-get install clang gcc libbpf-dev libc6-dev
     Fedora, RHEL:    sudo dnf install clang gcc libbpf-devel glibc-static"""
@@ -87,6 +91,20 @@ class BuildNative(build_py):
         compile_bpf(self.output_dir("auditlens.bpf") / "objects")
         compile_benchmarks(self.output_dir("auditlens") / "bench" / "bin")
         write_syscall_tables(self.output_dir("auditlens.analysis") / "syscalls.json")
+        shutil.copytree("packaging", self.output_dir("auditlens") / "shipped", dirs_exist_ok=True)
+        if EXTRAS:
+            shutil.copytree(EXTRAS / "lib", self.output_dir("auditlens") / "probes" / "lib")
+
+
+class AnyPythonWheel(bdist_wheel):
+    def get_tag(self) -> tuple[str, str, str]:
+        """Nothing native links to Python."""
+        return "py3", "none", super().get_tag()[2]
+
+
+def shared_files() -> list[tuple[str, Sequence[str]]]:
+    found = sorted(path for path in EXTRAS.glob("share/**/*") if path.is_file()) if EXTRAS else []
+    return [(os.path.relpath(path.parent, EXTRAS), [str(path)]) for path in found]
 
 
 class NativeDistribution(Distribution):
@@ -101,7 +119,10 @@ setup(
         for name in (package, *(f"{package}.{sub}" for sub in find_packages(folder)))
     ],
     package_dir=SOURCE_DIRS,
-    package_data={"": ["py.typed", "*.rules", "*.sh", "*.html"]},
-    cmdclass={"build_py": BuildNative},
+    package_data={
+        "": ["py.typed", "*.bt", "*.c", "*.h", "*.html", "*.rules", "*.sh", "bpftrace/*"]
+    },
+    data_files=shared_files(),
+    cmdclass={"build_py": BuildNative, "bdist_wheel": AnyPythonWheel},
     distclass=NativeDistribution,
 )

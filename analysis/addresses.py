@@ -11,6 +11,7 @@ _WORD = re.compile(r"[\w.+-]+")
 _HEX = re.compile(r"0x[0-9a-f]{1,16}|[0-9a-f]{16}|(?=\d*[a-f])[0-9a-f]{8,15}", re.IGNORECASE)
 _DECIMAL = re.compile(r"[0-9]{19,20}")
 _DAMAGED = re.compile(r"0x|f{4}\w*\d|[\d.-]+(e\+?\d+)?$", re.IGNORECASE)
+_INCOMPLETE = re.compile(r"INCOMPLETE:|Lost \d+ events")  # from entries.bt, and from bpftrace
 
 
 def _address(word: str) -> int | None:
@@ -22,6 +23,8 @@ def _address(word: str) -> int | None:
 def _rows(text: str, name: str) -> list[list[int]]:
     rows = []
     for number, line in enumerate(text.splitlines(), 1):
+        if _INCOMPLETE.match(line):
+            raise AuditlensError(f"{name} is not the whole list: {line[:80]}", "use `record`")
         words = _WORD.findall(line.partition("#")[0])
         row = [address for word in words if (address := _address(word)) is not None]
         if row:

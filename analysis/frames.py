@@ -38,7 +38,9 @@ def _boot_row(path: str, record: Record) -> dict[str, Any]:
         "verdict": skew.verdict if skew else None,
         **{name: getattr(skew, name, None) for name in SKEW},
         "fullest_set": max(skew.histogram) if skew else None,
-        "walk_mean_ns": latency["mean_ns"] if latency else None,
+        "walk_mean_ns": latency["mean_ns"]
+        if latency and latency.get("timed") != "exit hook"
+        else None,
         **{name: bench["per_call"].get(name) if bench else None for name in PER_CALL},
     }
 

@@ -48,8 +48,15 @@ class Slab(TypedDict):
 class Layout(TypedDict):
     entry_size: int
     offsets: dict[str, int]
-    context_size: int
-    context_major: int
+    context_size: Optional[int]
+    context_major: Optional[int]
+
+
+class Collector(TypedDict):
+    backend: str  # "libbpf" or "bcc"
+    types: str  # "kernel BTF", "BTF file" or "headers"
+    head: str  # "kallsyms", "probe argument" or "rule pointer"
+    trigger: str  # "on demand" or "tracepoint"
 
 
 class Entry(TypedDict):
@@ -80,7 +87,11 @@ class SyscallLatency(Distribution):
     number: Optional[int]
 
 
-class Latency(Distribution):
+class _OptionalLatencyParts(TypedDict, total=False):
+    timed: str  # "walk", as when it is absent, or "exit hook"
+
+
+class Latency(Distribution, _OptionalLatencyParts):
     probe: str
     functions: list[str]
     clock: str
@@ -117,6 +128,7 @@ class Lab(_OptionalLabParts):
 
 class _OptionalParts(TypedDict, total=False):
     auditctl: str  # its version
+    collector: Collector
     lab: Lab
     profile: Profile
 

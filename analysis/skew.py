@@ -15,8 +15,8 @@ from auditlens.analysis.schema import Cache, Layout, Record
 USUAL_LAYOUT: Layout = {
     "entry_size": 408,
     "offsets": {"list": 0, "mask": 48, "field_count": 308, "fields": 320, "prio": 400},
-    "context_size": 0,
-    "context_major": 0,
+    "context_size": None,
+    "context_major": None,
 }
 HIGHEST_SYSCALL = 511
 
@@ -191,8 +191,8 @@ def analyse_layout(
         overflow_chance=overflow_chance(len(heads), len(reachable), geometry.ways),
         overflowing_sets=[OverflowingSet(*item) for item in crowded.items()],
         second_line=_second_line(addresses, geometry, struct),
-        context_set=geometry.set_of(context + struct["context_major"]) if context else None,
-        layout_source="btf" if layout else "assumed",
+        context_set=geometry.set_of(context + (struct["context_major"] or 0)) if context else None,
+        layout_source="btf" if struct["context_size"] else "headers" if layout else "assumed",
         uncertain=geometry.sets * geometry.line > geometry.page_size,
     )
 

@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from auditlens.analysis.correlate import Pair, correlate
+from auditlens.analysis.fleet import Fleet, rank_hosts
 from auditlens.analysis.frames import Replayed, boots_frame
 from auditlens.analysis.schema import Record
 from auditlens.analysis.skew import analyse_record
@@ -33,6 +34,10 @@ class Summary:
         return max(profiled, key=lambda record: record["recorded_at"], default=None)
 
     @cached_property
+    def fleet(self) -> Fleet:
+        return rank_hosts(self.boots)
+
+    @cached_property
     def names(self) -> dict[str, str]:
         """Each record's path, less the folders that all of them share."""
         paths = {path: os.path.abspath(path) for path in self.records}
@@ -49,7 +54,11 @@ class Summary:
             boot["histogram"] = skew.histogram if skew else None
             boot["profile"] = record.get("profile")
             boot["not_measured"] = record["not_measured"]
-        return {"boots": boots, "pairs": [asdict(pair) for pair in self.pairs]}
+        return {
+            "boots": boots,
+            "pairs": [asdict(pair) for pair in self.pairs],
+            "fleet": asdict(self.fleet),
+        }
 
 
 def summarise(records: Mapping[str, Record], replayed: Replayed | None = None) -> Summary:

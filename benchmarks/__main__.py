@@ -8,7 +8,7 @@ import sys
 from auditlens.report.text import table
 from benchmarks.harness import Figure
 
-BENCHMARKS = ("latency", "replay", "report", "top", "rules")
+BENCHMARKS = ("latency", "replay", "report", "top", "rules", "oneliners", "backends")
 
 
 def main(names: list[str]) -> int:

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * One-shot readers of kernel lists, run on demand rather than attached.
+ * One-shot readers of kernel lists, run on demand. A kernel that cannot do that has them attached
+ * to a rare tracepoint, which the loader then fires.
  *
  * Each run copies up to CHUNK nodes from `cursor` on, and leaves `cursor` for the next run.
  * No lock is held, so the loader checks afterwards that the list did not change.
- * tools/probes/entries.py mirrors the structs.
+ * tools/probes/lists.py mirrors the structs.
  */
 #include "kernel.h"
 
@@ -27,6 +28,7 @@ struct process {
 };
 
 struct exchange {
+	u64 caller; /* a thread's id */
 	u64 head;
 	u64 cursor;
 	u32 link_offset; /* where the list's node lies in an audit_entry */
@@ -53,6 +55,13 @@ struct layout {
 DEFINE_MAP(exchange, MAP_ARRAY, struct exchange, 1);
 DEFINE_MAP(layout, MAP_ARRAY, struct layout, 1);
 
+static __always_inline struct exchange *request(void)
+{
+	struct exchange *io = lookup(&exchange, 0);
+
+	return io && io->caller == (u32)bpf_get_current_pid_tgid() ? io : 0;
+}
+
 /* Step to the next node. Returns 0 at the end of the list, or where memory cannot be read. */
 static __always_inline u64 advance(struct exchange *io)
 {
@@ -62,18 +71,18 @@ static __always_inline u64 advance(struct exchange *io)
 	return io->cursor == io->head ? 0 : io->cursor;
 }
 
-SEC("raw_tp/sys_enter")
+SEC("raw_tp/task_rename")
 int read_layout(void *ctx)
 {
 	struct layout *out = lookup(&layout, 0);
-	struct task_struct *task = current_task();
+	struct task_struct *task = this_task();
 
-	if (!out)
+	if (!out || !request())
 		return 0;
 	out->context = (u64)BPF_CORE_READ(task, audit_context);
 	out->task_node = (u64)BPF_CORE_READ(task, group_leader) + OFFSET_OF(struct task_struct, tasks);
-	out->context_size = bpf_core_type_size(struct audit_context);
-	out->context_major = OFFSET_OF(struct audit_context, major);
+	out->context_size = CONTEXT_SIZE;
+	out->context_major = CONTEXT_OFFSET(major);
 	out->entry_size = bpf_core_type_size(struct audit_entry);
 	out->list = OFFSET_OF(struct audit_entry, list);
 	out->rule = OFFSET_OF(struct audit_entry, rule);
@@ -85,10 +94,10 @@ int read_layout(void *ctx)
 	return 0;
 }
 
-SEC("raw_tp/sys_enter")
+SEC("raw_tp/task_rename")
 int read_entries(void *ctx)
 {
-	struct exchange *io = lookup(&exchange, 0);
+	struct exchange *io = request();
 
 	if (!io)
 		return 0;
@@ -112,10 +121,10 @@ int read_entries(void *ctx)
 	return 0;
 }
 
-SEC("raw_tp/sys_enter")
+SEC("raw_tp/task_rename")
 int read_processes(void *ctx)
 {
-	struct exchange *io = lookup(&exchange, 0);
+	struct exchange *io = request();
 
 	if (!io)
 		return 0;

@@ -1,39 +1,20 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The few kernel types that the programs read. CO-RE resolves every offset at load time.
+ * What every program starts from, whether libbpf or BCC loads it.
  *
  * The programs use no loops and no global data, and keep to 4,096 instructions, which is what
  * the verifiers of old kernels accept.
  */
 #pragma once
 
-typedef unsigned char __u8, u8;
-typedef unsigned short __u16, __be16, u16;
-typedef unsigned int __u32, __be32, __wsum, u32;
-typedef unsigned long long __u64, u64;
-typedef short __s16;
-typedef int __s32;
-typedef long long __s64;
+#define AUDIT_ARCH_64BIT 0x80000000
+#define AUDIT_MASK_WORDS 64
 
-#include <bpf/bpf_helpers.h>
-#include <bpf/bpf_core_read.h>
-
-enum { MAP_HASH = 1, MAP_ARRAY, MAP_PERCPU_HASH = 5, MAP_PERCPU_ARRAY, MAP_CGROUP_ARRAY = 8 };
-
-#define DEFINE_HASH(name, kind, key_type, value_type, entries) \
-	struct {                                               \
-		__uint(type, kind);                            \
-		__uint(max_entries, entries);                  \
-		__uint(key_size, sizeof(key_type));            \
-		__uint(value_size, sizeof(value_type));        \
-	} name SEC(".maps")
-
-#define DEFINE_MAP(name, kind, value_type, entries) DEFINE_HASH(name, kind, u32, value_type, entries)
-
-static __always_inline void *lookup(void *map, u32 key)
-{
-	return bpf_map_lookup_elem(map, &key);
-}
+#ifdef WITH_BCC
+#include "bcc.h"
+#else
+#include "core.h"
+#endif
 
 /* Keeps the compiler from reasoning about a value, where that makes longer or branching code. */
 #define OPAQUE(value) asm volatile("" : "+r"(value))
@@ -45,63 +26,7 @@ static __always_inline void *lookup(void *map, u32 key)
 #define KPROBE_ARG(regs, n) (((u64 *)(regs))[n])
 #endif
 
-#define AUDIT_ARCH_64BIT 0x80000000
-#define AUDIT_MASK_WORDS 64
-
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-struct list_head {
-	struct list_head *next;
-};
-
-struct audit_krule {
-	u32 action;
-	u32 mask[AUDIT_MASK_WORDS];
-	u32 field_count;
-	char *filterkey;
-	void *fields;
-	struct list_head list;
-	u64 prio;
-};
-
-struct audit_entry {
-	struct list_head list;
-	struct audit_krule rule;
-};
-
-struct audit_names {
-	struct list_head list;
-	unsigned long ino;
-};
-
-struct audit_context {
-	u32 major;
-	u32 arch;
-	u64 prio; /* of the best rule that has matched this syscall so far */
-	int name_count;
-	struct list_head names_list;
-};
-
-struct task_struct {
-	int pid;
-	int tgid;
-	void *mm;
-	char comm[16];
-	unsigned long nvcsw;
-	unsigned long nivcsw;
-	struct list_head tasks;
-	struct task_struct *group_leader;
-	struct audit_context *audit_context;
-};
-
-#pragma clang attribute pop
-
-#define OFFSET_OF(type, member) __builtin_preserve_field_info(((type *)0)->member, BPF_FIELD_BYTE_OFFSET)
-
-static __always_inline struct task_struct *current_task(void)
+static __always_inline struct task_struct *this_task(void)
 {
 	return (struct task_struct *)bpf_get_current_task();
 }
-
-/* bpf_probe_read_kernel is for GPL-compatible programs only. */
-char LICENSE[] SEC("license") = "GPL";

@@ -63,6 +63,7 @@ static __always_inline int end(u64 now, u32 tid, u64 switches)
 	return 0;
 }
 
+#ifndef WITH_BCC
 /* fentry and fexit: the arguments are typed pointers, read without a helper call. */
 
 static __always_inline int begin_typed(u64 *args, int has_list)
@@ -98,12 +99,13 @@ int fexit_walk(u64 *args)
 
 	return end(now, task->pid, task->nivcsw);
 }
+#endif
 
 /* kprobes: a compiler's clone may have other arguments, so start from the current task. */
 
 static __always_inline int begin_current(u32 row)
 {
-	struct task_struct *task = current_task();
+	struct task_struct *task = this_task();
 
 	return begin(bpf_get_current_pid_tgid(), BPF_CORE_READ(task, nivcsw), row);
 }
@@ -111,28 +113,47 @@ static __always_inline int begin_current(u32 row)
 static __always_inline int end_current(void)
 {
 	u64 now = bpf_ktime_get_ns();
-	struct task_struct *task = current_task();
+	struct task_struct *task = this_task();
 
 	return end(now, bpf_get_current_pid_tgid(), BPF_CORE_READ(task, nivcsw));
+}
+
+static __always_inline int begin_walk(u64 list)
+{
+	struct config *settings = config_for(bpf_get_current_pid_tgid() >> 32);
+	struct task_struct *task = this_task();
+	struct audit_context *context;
+
+	if (!settings)
+		return 0;
+	if (settings->exit_list && list != settings->exit_list)
+		return begin_current(ROW_IGNORED);
+	context = BPF_CORE_READ(task, audit_context);
+	return begin_current(syscall_row(READ_CONTEXT(context, major), READ_CONTEXT(context, arch)));
 }
 
 SEC("kprobe/walk")
 int kprobe_walk(void *regs)
 {
-	struct config *settings = config_for(bpf_get_current_pid_tgid() >> 32);
-	struct task_struct *task = current_task();
-	struct audit_context *context;
-
-	if (!settings)
-		return 0;
-	if (settings->exit_list && KPROBE_ARG(regs, 2) != settings->exit_list)
-		return begin_current(ROW_IGNORED);
-	context = BPF_CORE_READ(task, audit_context);
-	return begin_current(syscall_row(BPF_CORE_READ(context, major), BPF_CORE_READ(context, arch)));
+	return begin_walk(KPROBE_ARG(regs, 2));
 }
 
 SEC("kretprobe/walk")
 int kretprobe_walk(void *regs)
+{
+	return end_current();
+}
+
+/* For the exit hook, whose arguments name no task. */
+
+SEC("fentry/hook")
+int fentry_hook(u64 *args)
+{
+	return begin_walk(0);
+}
+
+SEC("fexit/hook")
+int fexit_hook(u64 *args)
 {
 	return end_current();
 }

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from auditlens.analysis.errors import AuditlensError
 
+DRAFT_PREFIX = ".auditlens-"
+
 
 def _public_mode() -> int:
     os.umask(mask := os.umask(0o077))
@@ -27,7 +29,7 @@ def write_atomically(
             return
         path = path.resolve()  # nor over a link
         path.parent.mkdir(parents=True, exist_ok=True)
-        fd, draft = tempfile.mkstemp(dir=path.parent, prefix=".auditlens-", suffix=".tmp")
+        fd, draft = tempfile.mkstemp(dir=path.parent, prefix=DRAFT_PREFIX, suffix=".tmp")
         try:
             with os.fdopen(fd, "wb") as stream:
                 stream.write(data)

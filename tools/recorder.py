@@ -6,7 +6,7 @@ import hashlib
 import platform
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from auditlens import __version__
@@ -19,19 +19,24 @@ from auditlens.bench.measure import METRICS, Runner
 from auditlens.bench.native import binary, run_json
 from auditlens.bench.safety import flood_risk
 from auditlens.host import checks, facts, netlink, userland
+from auditlens.host.turns import own_turn
+from auditlens.probes.backends import choose_backend
 from auditlens.probes.entries import ListReader, Snapshot
-from auditlens.probes.latency import open_probe
+from auditlens.probes.latency import NoProbeError, open_probe
 
 LOOP_SECONDS = 0.5  # of the latency window; the host's own syscalls fill the rest
 
 
 @dataclass(frozen=True)
 class Options:
-    duration: float = 2.0
+    duration: float = 2.0  # of the latency window; 0 for none
     label: str | None = None
     probe: str = "auto"
     saved_run: tuple[PerfStat, int] | None = None  # and its calls, in place of our own loop
     partial: bool = False  # record null for what cannot be measured, rather than stop
+    backend: str = "auto"
+    btf: str | None = None
+    own_loop: bool = True  # without it, the window holds only the host's own syscalls
 
 
 def _blank(label: str | None) -> Record:
@@ -75,7 +80,9 @@ def _add_rules(record: Record) -> list[Rule]:
 
 
 def _add_entries(record: Record, reader: ListReader, snapshot: Snapshot) -> None:
-    record["layout"] = reader.layout
+    record["collector"], record["layout"] = reader.collector, reader.layout
+    for name in (key for key, value in reader.layout.items() if value is None):
+        record["not_measured"][f"layout.{name}"] = "no kernel header has audit_context"
     record["context"] = hex(reader.context_address)
     record["entries"] = [
         {
@@ -88,15 +95,22 @@ def _add_entries(record: Record, reader: ListReader, snapshot: Snapshot) -> None
     ]
 
 
-def _add_latency(record: Record, rules: Sequence[Rule], options: Options) -> None:
+def _add_latency(
+    record: Record, rules: Sequence[Rule], reader: ListReader, options: Options
+) -> None:
     def workload() -> None:
         end = time.monotonic() + options.duration
-        if not flood_risk(rules, "getpid"):
+        if options.own_loop and not flood_risk(rules, "getpid"):
             run_json([binary("loop"), "getpid", "1000", str(min(options.duration, LOOP_SECONDS))])
         time.sleep(max(end - time.monotonic(), 0))
 
-    with open_probe(options.probe, rules) as probe:
-        record["latency"] = probe.measure(workload)
+    try:
+        with open_probe(options.probe, rules, reader) as probe:
+            record["latency"] = probe.measure(workload)
+    except NoProbeError as error:
+        if options.probe != "auto":
+            raise
+        record["not_measured"]["latency"] = str(error)
 
 
 def _add_bench(record: Record, rules: Sequence[Rule]) -> None:
@@ -125,8 +139,7 @@ def _add_saved_run(record: Record, saved: PerfStat, calls: int) -> None:
     )
 
 
-def collect(options: Options) -> Record:
-    checks.require(checks.ACCESS)
+def _measure(options: Options) -> Record:
     record = _blank(options.label)
     if version := userland.auditctl_version():
         record["auditctl"] = version
@@ -144,25 +157,39 @@ def collect(options: Options) -> Record:
 
     rules = _add_rules(record)
     snapshot = None
-    with unless_partial("layout", "context", "entries", "latency"):
-        checks.require((*checks.AUDIT, *checks.TRACING))
-        with ListReader() as reader:
+    with ExitStack() as stack:
+        with unless_partial("layout", "context", "entries", "latency"):
+            checks.require((*checks.AUDIT, *checks.TRACING))
+            reader = stack.enter_context(ListReader(choose_backend(options.backend, options.btf)))
             checks.insist(checks.context_finding(reader.context_address))
             snapshot = reader.snapshot()
             _add_entries(record, reader, snapshot)
-        _add_latency(record, rules, options)
-    if options.saved_run:
-        _add_saved_run(record, *options.saved_run)
-    else:
-        _add_bench(record, rules)
-    if snapshot:
-        with ListReader() as reader:
-            if rules != snapshot.rules or reader.snapshot() != snapshot:
+            if options.duration:
+                _add_latency(record, rules, reader, options)
+        if options.saved_run:
+            _add_saved_run(record, *options.saved_run)
+        elif options.own_loop:
+            _add_bench(record, rules)
+        if snapshot and (rules != snapshot.rules or reader.snapshot() != snapshot):
+            raise AuditlensError(
+                "the rules were reloaded during the recording, so its parts would disagree",
+                "record again",
+            )
+    return record
+
+
+def collect(options: Options) -> Record:
+    checks.require(checks.ACCESS)
+    with own_turn():
+        cpus = facts.online_cpus()
+        try:
+            return _measure(options)
+        finally:  # it explains whatever else went wrong
+            if (now := facts.online_cpus()) != cpus:
                 raise AuditlensError(
-                    "the rules were reloaded during the recording, so its parts would disagree",
+                    f"the online CPUs changed from {cpus} to {now} during the recording",
                     "record again",
                 )
-    return record
 
 
 def redact(record: Record) -> None:

@@ -126,7 +126,11 @@ class RuleLedger:
         )
         per_event = (part["formatting"] + part["daemon"]) / max(events, 1)
         costs = [
-            (a.visits * per_visit + a.work * per_work + a.matches * per_event, a.matches, rule)
+            (
+                a.visits * per_visit + a.work * per_work + a.matches * per_event,
+                (a.matches, a.work),
+                rule,
+            )
             for rule, a in logging.items()
         ]
         costs.sort(key=lambda item: item[:2], reverse=True)

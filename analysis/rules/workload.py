@@ -28,6 +28,7 @@ from auditlens.analysis.rules.verify import lines_by_call, steps_at
 Case = tuple[Call, Event]
 
 _FEW, _MANY = 2, 60  # calls per ABI: for most rules, and for the first rule of each shape
+_ARGUMENTS = ("a0", "a1", "a2", "a3")
 _SHORT_LIST = 8  # a rule with no more calls than this gets them all
 
 
@@ -61,7 +62,10 @@ class _Planner:
         earlier = steps_at(rivals[: rivals.index(line)], call, self.machine) if winning else []
         with suppress(Undecided):
             if (wanted := conditions_at(line.rule, call, self.machine)) is not None:
-                return example(wanted, [step.conditions for step in earlier])
+                event = example(wanted, [step.conditions for step in earlier])
+                # An example leaves out what is 0, but a recipe has its own idea of arguments.
+                given = {f.name: f.value for f in wanted if f.op == "=" and f.name in _ARGUMENTS}
+                return None if event is None else {**given, **event}
         return None
 
     def cases(self, line: Line) -> Iterator[Case]:

@@ -30,7 +30,7 @@ PROBE(event, NO_ARGUMENT)
 {
 	struct settings *set = lookup(&settings, 0);
 	struct meters *meter = lookup(&meters, 0);
-	struct task_struct *task = current_task();
+	struct task_struct *task = this_task();
 
 	if (set && meter && record_wanted(set, meter))
 		tally(set, meter, TALLY_EVENT, 0, BPF_CORE_READ(task, audit_context, prio));
@@ -44,7 +44,7 @@ PROBE(record_start, NO_ARGUMENT)
 	struct record *record = lookup(&records, tid % RECORD_SLOTS);
 	struct settings *set = lookup(&settings, 0);
 	struct meters *meter = lookup(&meters, 0);
-	struct task_struct *task = current_task();
+	struct task_struct *task = this_task();
 
 	if (record && set && meter && record_wanted(set, meter))
 		*record = (struct record){ bpf_ktime_get_ns(), BPF_CORE_READ(task, nvcsw), tid };
@@ -58,7 +58,7 @@ PROBE(record_end, 0)
 	struct record *record = lookup(&records, tid % RECORD_SLOTS);
 	struct settings *set = lookup(&settings, 0);
 	struct meters *meter = lookup(&meters, 0);
-	struct task_struct *task = current_task();
+	struct task_struct *task = this_task();
 	struct process_value *process;
 
 	if (!record || !set || !meter || !record_wanted(set, meter))

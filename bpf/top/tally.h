@@ -104,7 +104,7 @@ static __always_inline struct tally_value *tally(struct settings *set, struct me
 static __always_inline struct process_value *this_process(struct settings *set, struct meters *meter)
 {
 	struct process_key key = { set->epoch, bpf_get_current_pid_tgid() >> 32 };
-	struct task_struct *task = current_task();
+	struct task_struct *task = this_task();
 
 	key.cgroup = bpf_get_current_cgroup_id();
 	BPF_CORE_READ_STR_INTO(&key.comm, task, group_leader, comm);

@@ -29,7 +29,7 @@ static __always_inline int walk_begins(u64 list)
 	struct settings *set = lookup(&settings, 0);
 	struct meters *meter = lookup(&meters, 0);
 	struct walk *walk = lookup(&walks, (u32)ids % WALK_SLOTS);
-	struct task_struct *task = current_task();
+	struct task_struct *task = this_task();
 
 	if (!set || !meter || !walk)
 		return 0;
@@ -71,7 +71,7 @@ static __always_inline int walk_ends(void)
 	struct walk *walk = lookup(&walks, tid % WALK_SLOTS);
 	struct settings *set = lookup(&settings, 0);
 	struct meters *meter = lookup(&meters, 0);
-	struct task_struct *task = current_task();
+	struct task_struct *task = this_task();
 	struct audit_context *context;
 	struct tally_value *value;
 	u32 syscall;

@@ -1,53 +1,13 @@
 """The list as BPF reads it, against QEMU's monitor and auditctl."""
 
-import re
-
 import pytest
 
 from auditlens.analysis.schema import MAX_ENTRIES
 from support import FIXTURES, shared
 from support.guests import KERNELS, on
+from support.monitor import assert_entries_are_the_kernels
 
-KEY_POINTER = 312  # audit_entry.rule.filterkey, from the kernel's source and not from our BTF code
 RECORD = "record -o - --duration 0.05"
-
-
-def peek(guest, address, count=1):
-    """Guest memory, read by QEMU. Kernel pages are unmapped while the CPU runs user code."""
-    for _ in range(100):
-        words = re.findall(r"0x([0-9a-f]{16})", guest.monitor(f"x /{count}gx {address:#x}"))
-        if len(words) == count:
-            return [int(word, 16) for word in words]
-    raise AssertionError(f"cannot read {address:#x}")
-
-
-def key_at(guest, entry):
-    if not (pointer := peek(guest, entry + KEY_POINTER)[0]):
-        return None
-    text = b""
-    while b"\0" not in text:
-        text += peek(guest, pointer + len(text))[0].to_bytes(8, "little")
-    return text.partition(b"\0")[0].decode().replace("\x01", ",")
-
-
-def walk_by_monitor(guest):
-    head = int(guest.check("grep ' audit_filter_list$' /proc/kallsyms").split()[0], 16) + 4 * 16
-    nodes = [head]
-    while (node := peek(guest, nodes[-1])[0]) != head:
-        nodes.append(node)
-    return nodes[1:]
-
-
-def exit_list_by_auditctl(guest):
-    listing = guest.check("auditctl -l").splitlines()
-    watched = " ".join(line.split()[1] for line in listing if line.startswith("-w"))
-    folders = guest.check(f"for p in {watched}; do [ -d $p ] && echo $p; done; true").split()
-    return [
-        line
-        for line in listing
-        if (line.split()[1] in folders if line.startswith("-w") else ",exit " in line)
-        and not re.search(r"-F (path|inode)=", line)
-    ]
 
 
 @on(*KERNELS)
@@ -56,11 +16,7 @@ def test_entries_equal_independent_readings(guest, rules):
     path = FIXTURES / rules if rules == "mixed.rules" else shared(f"rules/{rules}")
     guest.rules(path.read_text())
     record = guest.json(RECORD)
-    entries, walk = record["entries"], walk_by_monitor(guest)
-
-    assert [int(entry["address"], 16) for entry in entries] == walk
-    assert [entry["key"] for entry in entries] == [key_at(guest, node) for node in walk]
-    assert [entry["rule"] for entry in entries] == exit_list_by_auditctl(guest)
+    assert_entries_are_the_kernels(guest, entries := record["entries"])
     assert 8 <= len(entries) < len(record["rules"]["loaded"]) - 4  # file watches are off the list
     assert record["layout"]["entry_size"] == 408
     assert record["layout"]["offsets"]["mask"] == 48
@@ -100,10 +56,10 @@ from auditlens.probes.entries import ListReader
 uids = itertools.count(9000)
 
 class Raced(ListReader):
-    def run(self, program):
-        super().run(program)
-        if program == "read_entries":
-            os.system(f"auditctl -a always,exit -F arch=b64 -S reboot -F auid={next(uids)}")
+    def entries(self, *arguments):
+        found = super().entries(*arguments)
+        os.system(f"auditctl -a always,exit -F arch=b64 -S reboot -F auid={next(uids)}")
+        return found
 
 try:
     Raced().snapshot()

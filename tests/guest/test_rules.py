@@ -137,7 +137,9 @@ def test_the_permission_classes_cover_the_kernels(guest):
             for n, word in enumerate(words(pointers[index], 64, "w"))
         )
         missing = bits & ~calls.named(calls.CLASSES[letter], "x86_64")
-        assert bits and not missing, f"{letter}: {[c.label('x86_64') for c in calls.calls_in(missing)]}"
+        assert bits and not missing, (
+            f"{letter}: {[c.label('x86_64') for c in calls.calls_in(missing)]}"
+        )
 
 
 @on("6.1")

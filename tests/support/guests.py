@@ -12,12 +12,20 @@ from auditlens.lab.machine import Machine
 LOOP = "/opt/auditlens/bench/bin/$(uname -m)/loop"
 KERNELS = ("5.10", "6.1", "6.12", "7.x")
 QUICK = "mitigations=off"  # page-table isolation is slow to emulate
+TRACERS = ("bpftrace", "python3-bpfcc")  # bpftrace is 0.17 in bookworm, and 0.23 in trixie
 MACHINES = {
     "5.10": Machine("5.10", cpus=2, append=QUICK),
     "6.1": Machine("6.1", cpus=2, append=QUICK),
     "6.12": Machine("6.12", cpus=2, append=f"{QUICK} preempt=full"),
     "7.x": Machine("7.x", "trixie", cpus=2, append=QUICK),
     "6.12-icount": Machine("6.12", icount=True, append=QUICK),
+    "6.1-tracers": Machine("6.1", append=QUICK, packages=TRACERS, headers=True),
+    "6.12-tracers": Machine("6.12", append=QUICK, packages=TRACERS, headers=True),
+    "6.1-trixie-tracers": Machine("6.1", "trixie", append=QUICK, packages=TRACERS, headers=True),
+    "6.12-trixie-tracers": Machine("6.12", "trixie", append=QUICK, packages=TRACERS, headers=True),
+    "5.10-tracers": Machine("5.10", append=QUICK, packages=TRACERS, headers=True),
+    "6.1-arm64": Machine("6.1", arch="aarch64", append=QUICK),
+    "6.12-arm64": Machine("6.12", arch="aarch64", append=QUICK),
 }
 
 

@@ -11,7 +11,7 @@ from support import FIXTURES, ROOT
 @pytest.fixture
 def source(tmp_path):
     ignore = shutil.ignore_patterns(
-        ".*", "build", "out", "objects", "bin", "syscalls.json", "*.egg-info"
+        ".*", "build", "out", "objects", "bin", "dist", "shipped", "syscalls.json", "*.egg-info"
     )
     return shutil.copytree(ROOT, tmp_path / "source", ignore=ignore)
 

@@ -26,7 +26,12 @@ COMMANDS = {
     "compare": "two groups of boots, such as two kernels",
     "replay": "time a recorded layout on this CPU against an even one",
     "rules": "lint, price, optimise and verify rule files",
+    "oneliners": "bpftrace one-liners, fitted to this kernel",
     "lab": "boot real kernels under QEMU",
+    "export": "Prometheus metrics, or records as CSV or Parquet",
+    "service": "print or install the systemd units that record every boot",
+    "completion": "print a shell's completion script",
+    "manual": "print the man page",
 }
 
 
@@ -38,7 +43,7 @@ def build_parser(wanted: Collection[str] = COMMANDS) -> argparse.ArgumentParser:
         epilog="With no command, `sudo auditlens` runs a ten-second diagnosis.",
     )
     parser.add_argument("--version", action="version", version=f"auditlens {__version__}")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         if name in wanted:
             module = importlib.import_module(f"auditlens.cli.{name.replace('-', '_')}")

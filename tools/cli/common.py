@@ -50,6 +50,22 @@ def add_probe(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_btf(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--btf", metavar="FILE", help="this kernel's BTF or vmlinux, where it has none built in"
+    )
+
+
+def add_backend(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--backend",
+        choices=("auto", "libbpf", "bcc"),
+        default="auto",
+        help="who loads the probes (default: libbpf, or BCC where the kernel has no BTF)",
+    )
+    add_btf(parser)
+
+
 def say(line: str) -> None:
     """Progress, warnings and errors."""
     print(printable(line), file=sys.stderr)

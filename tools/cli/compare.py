@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from auditlens.analysis.errors import AuditlensError
-from auditlens.cli.common import add_json, emit, warn
+from auditlens.cli.common import add_json, bounded, emit, say, warn
 from auditlens.cli.stored import add_decimal, open_boots
 from auditlens.store import DEFAULT_DIR
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from auditlens.analysis.compare import Comparison
 
 EXAMPLE = "auditlens compare boots-6.1/ boots-6.12/\nauditlens compare label=before label=after"
 SELECTORS = ("label", "kernel", "host", "rules")
@@ -30,6 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=DEFAULT_DIR,
         metavar="PATH",
         help="where KEY=VALUE looks (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--fail-over",
+        type=bounded(float, 0, 1e6),
+        metavar="PERCENT",
+        help="exit 1 if B's mean cost per call is more than this above A's",
     )
     add_decimal(parser)
     add_json(parser)
@@ -50,6 +58,15 @@ def _group(name: str, args: argparse.Namespace) -> pd.DataFrame:
     return boots[boots[key] == value]
 
 
+def _gate(comparison: Comparison, limit: float) -> int:
+    if not (cost := comparison.headline) or cost.change_percent is None:
+        raise AuditlensError("--fail-over has nothing to judge: no cost per call in both groups")
+    if round(cost.change_percent, 9) <= limit:
+        return 0
+    say(f"failed: {cost.metric} per call rose {cost.change_percent:.1f}%, over {limit:g}%")
+    return 1
+
+
 def run(args: argparse.Namespace) -> int:
     from auditlens.analysis.compare import compare
     from auditlens.report.comparison import comparison_lines
@@ -58,4 +75,4 @@ def run(args: argparse.Namespace) -> int:
     for warning in comparison.warnings:
         warn(warning)
     emit(args, asdict(comparison), comparison_lines(comparison, args.a, args.b))
-    return 0
+    return 0 if args.fail_over is None else _gate(comparison, args.fail_over)

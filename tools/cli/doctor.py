@@ -3,19 +3,20 @@ from __future__ import annotations
 import argparse
 from dataclasses import asdict
 
-from auditlens.cli.common import add_json, emit
+from auditlens.cli.common import add_backend, add_json, emit
 from auditlens.doctor import examine
 
 EXAMPLE = "sudo auditlens doctor"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_backend(parser)
     add_json(parser)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
-    findings = examine()
+    findings = examine(args.backend, args.btf)
     ready = all(finding.status != "fail" for finding in findings.values())
     lines = ["This host can be recorded." if ready else "This host cannot be recorded yet.", ""]
     for name, finding in findings.items():

@@ -12,7 +12,7 @@ from auditlens.lab.audit import DEFAULT_RULES, load_rules, start_auditd
 from auditlens.lab.guest import DEFAULT_TIMEOUT, Guest
 from auditlens.lab.image import USERLANDS
 from auditlens.lab.kernels import KERNELS
-from auditlens.lab.machine import Machine
+from auditlens.lab.machine import BOARDS, Machine
 
 RUN_EXAMPLE = "auditlens lab run --kernel 6.12 --boots 10 --rules audit.rules -o boots/"
 EXEC_EXAMPLE = "auditlens lab exec --kernel 6.1 --rules default -- auditlens doctor"
@@ -37,6 +37,7 @@ def _add_machine(parser: argparse.ArgumentParser) -> None:
         default=Machine.userland,
         help="bookworm has auditctl 3.0, trixie 4.0 (default: %(default)s)",
     )
+    add("--arch", choices=tuple(BOARDS), default=Machine.arch, help="default: %(default)s")
     add("--cpus", type=bounded(int, 1, 64), default=1, metavar="N", help="CPUs in the guest")
     add("--append", default="", metavar="ARGS", help="kernel arguments, such as audit=0 or nopti")
     add("--kvm", action="store_true", help="run on the real CPU rather than emulate one")
@@ -113,6 +114,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a Debian package to unpack into the guest",
     )
     execute.add_argument(
+        "--headers", action="store_true", help="add the kernel's headers, which BCC needs"
+    )
+    execute.add_argument(
         "command", nargs="+", metavar="-- COMMAND", help="a single word is read by the shell"
     )
     execute.set_defaults(run=run_command)
@@ -125,12 +129,14 @@ def _machine(args: argparse.Namespace) -> Machine:
     return Machine(
         kernel=args.kernel,
         userland=args.userland,
+        arch=args.arch,
         cpus=args.cpus,
         kvm=args.kvm,
         icount=args.icount,
         append=args.append,
         packages=tuple(getattr(args, "package", [])),
         files={path.resolve().name: path for path in copies},
+        headers=getattr(args, "headers", False),
     )
 
 

@@ -2,10 +2,13 @@ from __future__ import annotations
 
 import argparse
 import sys
+from dataclasses import replace
+from pathlib import Path
 
 from auditlens import recorder, store
 from auditlens.analysis.errors import AuditlensError
-from auditlens.cli.common import add_json, add_probe, emit, seconds, warn
+from auditlens.analysis.schema import Record
+from auditlens.cli.common import add_backend, add_json, add_probe, count, emit, seconds, warn
 from auditlens.cli.perf_stat import add_selectors, read_saved
 
 EXAMPLE = "sudo auditlens record --label before-upgrade"
@@ -28,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="seconds to time the walk (default: %(default)s)",
     )
     add("--label", help="a name for this set-up; reports never pool different labels")
-    add("--backend", choices=("auto", "libbpf"), default="auto", help="how to load the probes")
+    add_backend(parser)
     add_probe(parser)
     add("--redact", action="store_true", help="leave out kernel addresses and the boot arguments")
     add(
@@ -42,25 +45,44 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="take the cost per call from this boot's saved run, with --calls",
     )
     add_selectors(parser)
+    add(
+        "--if-changed",
+        action="store_true",
+        help="do nothing if this boot's latest record has the same layout",
+    )
+    add("--keep", type=count, metavar="N", help="then delete all but this host's newest N records")
     add_json(parser)
     parser.set_defaults(run=run)
+
+
+def _collect(options: recorder.Options, redact: bool) -> Record:
+    record = recorder.collect(options)
+    if redact:
+        recorder.redact(record)
+    return record
 
 
 def run(args: argparse.Namespace) -> int:
     if bool(args.perf_stat) != bool(args.calls):
         raise AuditlensError("--perf-stat and --calls go together")
+    if (args.if_changed or args.keep) and not store.is_folder(args.output):
+        raise AuditlensError("--if-changed and --keep need a folder", "give -o DIR")
     saved = (read_saved(args.perf_stat, args), args.calls) if args.perf_stat else None
-    record = recorder.collect(
-        recorder.Options(args.duration, args.label, args.probe, saved, args.partial)
+    options = recorder.Options(
+        args.duration, args.label, args.probe, saved, args.partial, args.backend, args.btf
     )
+    if args.if_changed:
+        glance = _collect(replace(options, duration=0, own_loop=False), args.redact)
+        if earlier := store.same_layout(glance, Path(args.output)):
+            emit(args, {"path": str(earlier), "unchanged": True}, [f"unchanged since {earlier}"])
+            return 0
+    record = _collect(options, args.redact)
     for part in ("entries", "latency", "bench"):
         if reason := record["not_measured"].get(part):
             warn(f"{part} not measured: {reason}")
-    if args.redact:
-        recorder.redact(record)
     if args.output == "-":
         sys.stdout.write(store.encode(record).decode())
     else:
-        path = store.save(record, args.output)
+        path = store.save(record, args.output, args.keep)
         emit(args, {"path": str(path), **record}, [str(path)])
     return 0

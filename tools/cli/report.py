@@ -2,11 +2,17 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from auditlens.analysis.errors import AuditlensError
 from auditlens.cli.common import add_json, count, say, show, show_json
 from auditlens.cli.replay import replay_records
 from auditlens.cli.stored import add_paths, add_replay, open_records
 from auditlens.files import write_atomically
+from auditlens.report.text import plural
+
+if TYPE_CHECKING:
+    from auditlens.analysis.summary import Summary
 
 EXAMPLE = "auditlens report\nauditlens report boots/ --replay --html ticket.html"
 
@@ -19,9 +25,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--html", type=Path, metavar="FILE", help="also write a self-contained page"
     )
+    parser.add_argument(
+        "--fail-on",
+        choices=("overflow",),
+        help="exit 1 if a cache set overflows in any record, and 2 if one cannot be judged",
+    )
     add_replay(parser)
     add_json(parser)
     parser.set_defaults(run=run)
+
+
+def _gate(summary: Summary, skipped: int) -> int:
+    overflow = summary.boots["overflow_lines"]
+    if failing := int((overflow > 0).sum()):
+        say(f"failed: a cache set overflows in {plural(failing, 'record')}")
+        return 1
+    if unknown := skipped + int(overflow.isna().sum()):
+        raise AuditlensError(f"--fail-on cannot judge {plural(unknown, 'record')}: no layout")
+    return 0
 
 
 def run(args: argparse.Namespace) -> int:
@@ -44,4 +65,4 @@ def run(args: argparse.Namespace) -> int:
         show_json({**summary.as_json(), "skipped": [str(error) for error in found.skipped]})
     else:
         show(report_lines(summary, args.limit))
-    return 0
+    return _gate(summary, len(found.skipped)) if args.fail_on else 0

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from importlib.util import find_spec
 
 from auditlens.analysis.profile.schema import Profile
-from auditlens.cli.common import add_json, add_probe, bounded, count, emit, say
+from auditlens.cli.common import add_btf, add_json, add_probe, bounded, count, emit, say
 from auditlens.cli.watch import DEFAULT_SECONDS, add_window, check_command, interruptible, launched
 from auditlens.report.profile import profile_lines
 from auditlens.top.scope import Scope
@@ -47,6 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--limit", type=count, default=8, metavar="N", help="rows per table (default: %(default)s)")
     add("-o", "--output", metavar="DIR|FILE", help="also save a record that holds the profile")
+    add_btf(parser)
     add_probe(parser)
     add_json(parser)
     add_window(parser, "10, or until COMMAND ends; in a terminal, until Ctrl-C")
@@ -70,7 +71,9 @@ def _watch_live(
 def _save(profile: Profile, args: argparse.Namespace) -> None:
     from auditlens import recorder, store
 
-    record = recorder.collect(recorder.Options(duration=0.2, probe=args.probe, partial=True))
+    record = recorder.collect(
+        recorder.Options(duration=0.2, probe=args.probe, partial=True, btf=args.btf)
+    )
     record["profile"] = profile
     say(f"wrote {store.save(record, args.output)}")
 
@@ -81,7 +84,9 @@ def run(args: argparse.Namespace) -> int:
     # A command's own output would tear the screen.
     live = sys.stdout.isatty() and not (args.json or args.command) and bool(find_spec("rich"))
     seconds = args.duration or (math.inf if live or args.command else DEFAULT_SECONDS)
-    with Session(Options(None if args.continuous else args.budget, args.probe, scope)) as session:
+    with Session(
+        Options(None if args.continuous else args.budget, args.probe, scope, args.btf)
+    ) as session:
         summariser = Summariser(session)
         session.start()
         with ExitStack() as stack:

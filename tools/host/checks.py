@@ -16,7 +16,6 @@ from auditlens.analysis.rules.text import format_rule
 from auditlens.host import netlink, symbols
 from auditlens.host.facts import read_text
 
-KERNEL_BTF = "/sys/kernel/btf/vmlinux"
 INITIAL_NAMESPACES = {"pid": 0xEFFFFFFC, "user": 0xEFFFFFFD}  # their fixed inode numbers
 CAP_SYS_ADMIN, CAP_AUDIT_CONTROL, CAP_PERFMON, CAP_BPF = 21, 30, 38, 39
 
@@ -114,16 +113,6 @@ def check_lockdown() -> Finding:
     return Finding("ok", "BPF may read kernel memory")
 
 
-def check_btf() -> Finding:
-    if not os.path.exists(KERNEL_BTF):
-        return Finding(
-            "fail",
-            f"this kernel has no BTF ({KERNEL_BTF} is missing)",
-            "use a kernel built with CONFIG_DEBUG_INFO_BTF",
-        )
-    return Finding("ok", KERNEL_BTF)
-
-
 def check_symbols() -> Finding:
     if not any(symbols.audit_symbols().values()):
         level = read_text("/proc/sys/kernel/kptr_restrict")
@@ -147,7 +136,7 @@ def context_finding(own_context: int) -> Finding:
 
 ACCESS: tuple[Check, ...] = (check_architecture, check_container, check_privileges)
 AUDIT: tuple[Check, ...] = (check_audit, check_rules)
-TRACING: tuple[Check, ...] = (check_lockdown, check_btf, check_symbols)
+TRACING: tuple[Check, ...] = (check_lockdown, check_symbols)
 
 
 def insist(finding: Finding) -> None:

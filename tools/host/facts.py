@@ -30,6 +30,10 @@ def boot_id() -> str:
     return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
 
+def online_cpus() -> str | None:
+    return read_text(CPU_DIR / "online")
+
+
 def _arguments() -> list[str]:
     return (read_text("/proc/cmdline") or "").split()
 

@@ -40,9 +40,12 @@ def _sources(suite: str) -> list[tuple[str, str]]:
 
 
 class Archive:
-    """One suite of Debian for one architecture, with its indexes kept under `state`."""
+    """One suite of Debian for one architecture, with its indexes kept under `state`.
 
-    def __init__(self, suite: str, arch: str, state: Path) -> None:
+    With the kind "deb-src" it serves source packages.
+    """
+
+    def __init__(self, suite: str, arch: str, state: Path, kind: str = "deb") -> None:
         require("apt-get", "apt")
         if not KEYRING.exists():
             raise AuditlensError(
@@ -55,7 +58,7 @@ class Archive:
         (state / "status").touch()
         (state / "sources.list").write_text(
             "".join(
-                f"deb [signed-by={KEYRING}] {uri} {name} main\n" for uri, name in _sources(suite)
+                f"{kind} [signed-by={KEYRING}] {uri} {name} main\n" for uri, name in _sources(suite)
             )
         )
         (state / "apt.conf").write_text(f"""
@@ -82,6 +85,12 @@ class Archive:
         """One package, without its dependencies."""
         self._apt("apt-get", "download", package, cwd=self._state)
         return next(self._state.glob(f"{package}_*.deb"))
+
+    def download_source(self, package: str, folder: Path) -> None:
+        """Unpack a source package into `folder`, with Debian's patches."""
+        self._apt("apt-get", "source", "--download-only", package, cwd=self._state)
+        description = next(self._state.glob(f"{package}_*.dsc"))
+        run_tool([require("dpkg-source", "dpkg-dev"), "--no-copy", "-x", description, folder])
 
     def download_closure(self, packages: Sequence[str]) -> list[Path]:
         """The packages and all that they depend on."""

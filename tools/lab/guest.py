@@ -16,7 +16,6 @@ from typing import Any
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.lab.agent import pack, unpack
-from auditlens.lab.image import write_initramfs
 from auditlens.lab.machine import Machine
 
 DEFAULT_TIMEOUT = 300.0
@@ -66,17 +65,15 @@ class Guest:
         self._killed = False
 
     def __enter__(self) -> Guest:
-        kernel, base = self.machine.images()
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="auditlens-")))
             self._logs = (folder / "console", folder / "qemu")
-            initramfs = write_initramfs(base, self.machine.userland, self.machine.files, folder)
             channel, far_channel = map(stack.enter_context, socket.socketpair())
             monitor, far_monitor = map(stack.enter_context, socket.socketpair())
             fds = (far_channel.fileno(), far_monitor.fileno())
             with far_channel, far_monitor, self._logs[1].open("wb") as log:
                 self._qemu = subprocess.Popen(
-                    self.machine.command(kernel, initramfs, self._logs[0], *fds),
+                    self.machine.command(folder, self._logs[0], *fds),
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
@@ -88,7 +85,7 @@ class Guest:
             self._channel, self._monitor = _Line(channel), _Line(monitor)
             with self._watchdog("booting", self.timeout) as deadline:
                 self._channel.receive(deadline)
-            initramfs.unlink()
+            (folder / "initramfs").unlink(missing_ok=True)
             self._qmp("qmp_capabilities")
             if self.machine.icount:
                 self.check(f"sleep {SETTLE_SECONDS}")

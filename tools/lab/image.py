@@ -31,23 +31,29 @@ LEFT_OUT = (
 IMAGE_REVISION = 1  # raise it when a change here alters what is built
 
 
-def _unpack_packages(suite: str, arch: str, packages: Sequence[str], folder: Path) -> Path:
+def merged_root(folder: Path) -> Path:
+    """An empty root, in which /bin and its like are links into /usr."""
     root = folder / "root"
     for name in ("bin", "sbin", "lib", "lib64"):
         (root / "usr" / name).mkdir(parents=True)
         (root / name).symlink_to(f"usr/{name}")
+    return root
+
+
+def unpack_packages(suite: str, arch: str, packages: Sequence[str], folder: Path) -> Path:
+    root = merged_root(folder)
     for deb in Archive(suite, arch, folder / "apt").download_closure(packages):
         unpack(deb, root, *(f"--exclude={pattern}" for pattern in LEFT_OUT))
     shutil.rmtree(folder / "apt")
     return root
 
 
-def _compile_python(suite: str, folders: Sequence[Path]) -> None:
+def compile_python(suite: str, folders: Sequence[Path]) -> None:
     """Write bytecode with the guest's version of Python: compiling under emulation is slow."""
     host = platform.machine()
 
     def build(folder: Path) -> None:
-        _unpack_packages(suite, host, ["python3"], folder)
+        unpack_packages(suite, host, ["python3"], folder)
 
     root = cached(f"python-{suite}-{host}", build) / "root"
     libraries = root / "usr/lib" / f"{host}-linux-gnu"
@@ -61,7 +67,7 @@ def _compile_python(suite: str, folders: Sequence[Path]) -> None:
     run_tool(["env", f"PYTHONHOME={root}/usr", *python, "-Sm", "compileall", *options, *folders])
 
 
-def _archive(root: Path) -> bytes:
+def archive_of(root: Path) -> bytes:
     names = b"".join(
         os.fsencode(path.relative_to(root)) + b"\0" for path in sorted(root.rglob("*"))
     )
@@ -75,18 +81,27 @@ def base_image(suite: str, arch: str, extra_packages: Sequence[str] = ()) -> Pat
     digest = hashlib.sha256(repr((packages, LEFT_OUT, IMAGE_REVISION)).encode()).hexdigest()[:10]
 
     def build(folder: Path) -> None:
-        root = _unpack_packages(suite, arch, packages, folder)
+        root = unpack_packages(suite, arch, packages, folder)
         for name in ("passwd", "group"):
             shutil.copy(root / f"usr/share/base-passwd/{name}.master", root / "etc" / name)
-        _compile_python(suite, sorted((root / "usr/lib").glob("python3.*")))
-        (folder / "root.cpio").write_bytes(_archive(root))
+        compile_python(suite, sorted((root / "usr/lib").glob("python3.*")))
+        (folder / "root.cpio").write_bytes(archive_of(root))
         shutil.rmtree(root)
 
     return cached(f"image-{suite}-{arch}-{digest}", build) / "root.cpio"
 
 
-def write_initramfs(base: Path, suite: str, files: Mapping[str, Path], folder: Path) -> Path:
-    """Append this copy of auditlens, the init script and `files` to a base image."""
+def _cross_compile_loop(bench: Path, arch: str) -> None:
+    """An installed copy has the benchmark for its own architecture only."""
+    compiler = require(f"{arch}-linux-gnu-gcc", f"gcc-{arch.replace('_', '-')}-linux-gnu")
+    (bench / "bin" / arch).mkdir(parents=True)
+    run_tool([compiler, "-O2", "-static", bench / "loop.c", "-o", bench / "bin" / arch / "loop"])
+
+
+def write_initramfs(
+    bases: Sequence[Path], suite: str, arch: str, files: Mapping[str, Path], folder: Path
+) -> Path:
+    """Append this copy of auditlens, the init script and `files` to some cpio archives."""
     root = folder / "payload"
     for package in ("auditlens", "auditlens.analysis", "auditlens.bpf"):
         shutil.copytree(
@@ -95,7 +110,9 @@ def write_initramfs(base: Path, suite: str, files: Mapping[str, Path], folder: P
             ignore=shutil.ignore_patterns("__pycache__"),
             dirs_exist_ok=True,
         )
-    _compile_python(suite, [root / "opt"])
+    compile_python(suite, [root / "opt"])
+    if not (root / "opt/auditlens/bench/bin" / arch).exists():
+        _cross_compile_loop(root / "opt/auditlens/bench", arch)
     shutil.copy(Path(__file__).with_name("init.sh"), root / "init")
     (root / "init").chmod(0o755)
     (root / "work").mkdir()
@@ -105,7 +122,9 @@ def write_initramfs(base: Path, suite: str, files: Mapping[str, Path], folder: P
         else:
             shutil.copy(source, root / "work" / name)
     initramfs = folder / "initramfs"
-    shutil.copyfile(base, initramfs)
-    with initramfs.open("ab") as stream:
-        stream.write(_archive(root))
+    with initramfs.open("wb") as stream:
+        for base in bases:
+            with base.open("rb") as part:
+                shutil.copyfileobj(part, stream)
+        stream.write(archive_of(root))
     return initramfs

@@ -9,8 +9,36 @@ from pathlib import Path
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.lab.cache import require
-from auditlens.lab.image import base_image
-from auditlens.lab.kernels import kernel_image
+from auditlens.lab.image import base_image, write_initramfs
+from auditlens.lab.kernels import kernel_headers, kernel_image
+
+
+@dataclass(frozen=True)
+class _Board:
+    package: str
+    options: tuple[tuple[str, str], ...]
+    emulated_cpu: str
+    arguments: str
+    channel: tuple[str, str]  # the serial port that carries commands
+
+
+BOARDS = {
+    # Of the emulated models, Skylake reports a usual L1d: 64 sets of 8 ways.
+    "x86_64": _Board(
+        "qemu-system-x86",
+        (),
+        "Skylake-Server,check=off",
+        "console=ttyS0 AUDITLENS_CHANNEL=/dev/ttyS1 no_timer_check tsc=reliable",
+        ("-serial", "chardev:channel"),
+    ),
+    "aarch64": _Board(
+        "qemu-system-arm",
+        (("-machine", "virt,gic-version=max"),),
+        "neoverse-n1",
+        "console=ttyAMA0 AUDITLENS_CHANNEL=/dev/ttyS0",
+        ("-device", "pci-serial,chardev=channel"),
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -24,6 +52,7 @@ class Machine:
     append: str = ""  # more kernel arguments
     packages: tuple[str, ...] = ()  # more Debian packages
     files: Mapping[str, Path] = field(default_factory=dict)  # name under /work -> host path
+    headers: bool = False  # the kernel's, for BCC
 
     def __post_init__(self) -> None:
         if self.icount and self.kvm:
@@ -49,35 +78,39 @@ class Machine:
         )
 
     def _qemu(self) -> str:
-        return require(f"qemu-system-{self.arch}", "qemu-system-x86")
+        return require(f"qemu-system-{self.arch}", BOARDS[self.arch].package)
 
-    def command(
-        self, kernel: Path, initramfs: Path, console: Path, channel_fd: int, monitor_fd: int
-    ) -> list[str]:
+    def boot_options(self, folder: Path) -> list[tuple[str, str]]:
+        """The kernel, its root file system, which is written into `folder`, and room for both."""
+        kernel, base = self.images()
+        bases = [base, *([kernel_headers(self.kernel, self.arch)] if self.headers else [])]
+        initramfs = write_initramfs(bases, self.userland, self.arch, self.files, folder)
+        memory_mb = 768 + 3 * (initramfs.stat().st_size >> 20)
+        return [("-kernel", str(kernel)), ("-initrd", str(initramfs)), ("-m", str(memory_mb))]
+
+    def command(self, folder: Path, console: Path, channel_fd: int, monitor_fd: int) -> list[str]:
+        board = BOARDS[self.arch]
         arguments = [
-            "console=ttyS0 AUDITLENS_CHANNEL=/dev/ttyS1 loglevel=4 panic=-1",
-            f"cryptomgr.notests no_timer_check tsc=reliable auditlens.clock={self.clock}",
+            board.arguments,
+            f"loglevel=4 panic=-1 cryptomgr.notests auditlens.clock={self.clock}",
             "norandmaps",  # or the emulator translates every program afresh each time it runs
             # A later audit=0 does not undo audit=1: tasks would still get contexts.
             "" if any(word.startswith("audit=") for word in self.append.split()) else "audit=1",
             self.append,
         ]
-        memory_mb = 768 + 3 * (initramfs.stat().st_size >> 20)
         options = [
+            *board.options,
+            *self.boot_options(folder),
             # With a thread for each CPU, QEMU 7.2 can hang a kernel that patches in a probe.
             ("-accel", "kvm" if self.kvm else "tcg,thread=single"),
-            # Of the emulated models, this one reports a usual L1d: 64 sets of 8 ways.
-            ("-cpu", "host" if self.kvm else "Skylake-Server,check=off"),
+            ("-cpu", "host" if self.kvm else board.emulated_cpu),
             ("-smp", str(self.cpus)),
-            ("-m", str(memory_mb)),
             ("-nic", "none"),
             ("-display", "none"),
-            ("-kernel", str(kernel)),
-            ("-initrd", str(initramfs)),
             ("-append", " ".join(filter(None, arguments))),
             ("-serial", f"file:{console}"),
             ("-chardev", f"socket,id=channel,fd={channel_fd}"),
-            ("-serial", "chardev:channel"),
+            board.channel,
             ("-chardev", f"socket,id=monitor,fd={monitor_fd}"),
             ("-mon", "chardev=monitor,mode=control"),
         ]

@@ -18,8 +18,9 @@ from auditlens.analysis.schema import Latency, SyscallLatency
 from auditlens.bench.native import binary, run_json
 from auditlens.bench.safety import flood_risk
 from auditlens.host import facts, symbols
-from auditlens.probes.libbpf import BpfError, BpfObject
-from auditlens.probes.targets import Target, walk_targets
+from auditlens.probes.entries import ListReader
+from auditlens.probes.loaded import BpfError
+from auditlens.probes.targets import Target, timing_targets
 
 ROW_OTHER, ROW_COMPAT, ROW_CALIBRATION = 509, 510, 511
 ROW_NAMES = {ROW_OTHER: "(other numbers)", ROW_COMPAT: "(32-bit calls)"}
@@ -39,39 +40,51 @@ class _Row(ctypes.Structure):
     )
 
 
-class LatencyProbe(BpfObject):
+class NoProbeError(AuditlensError):
+    """Nothing attaches to the walk."""
+
+
+class LatencyProbe:
     """Loaded and calibrated, and attached only during `measure`."""
 
-    def __init__(self, target: Target, rules: Sequence[Rule]) -> None:
+    def __init__(self, target: Target, rules: Sequence[Rule], reader: ListReader) -> None:
         self.target = target
+        self._exit_list = reader.heads.walked if target.shared else 0
         idle_function = symbols.calibration_function()
         if not idle_function:
             raise BpfError("this kernel has no function to calibrate the probes on")
         targets = {}
         if target.probe == "fentry":
             self._pair = ("fentry_op" if target.shared else "fentry_syscall", "fexit_walk")
+            if target.whole_hook:
+                self._pair = ("fentry_hook", "fexit_hook")
             idle_pair = ("calibrate_fentry", "calibrate_fexit")
             targets.update(dict.fromkeys(self._pair, target.functions[0]))
             targets.update(dict.fromkeys(idle_pair, idle_function))
         else:
             self._pair = ("kprobe_walk", "kretprobe_walk")
             idle_pair = ("calibrate_kprobe", "kretprobe_walk")
-        super().__init__("latency", [*self._pair, *idle_pair, "follow_fork"], targets)
+        self._bpf = reader.backend.load(
+            "latency", [*self._pair, *idle_pair, "follow_fork"], targets
+        )
         try:
-            with target.attached(self, *self._pair):
+            with target.attached(self._bpf, *self._pair):
                 pass  # loading a program does not prove that it attaches
-            with Target(target.probe, (idle_function,)).attached(self, *idle_pair):
+            with Target(target.probe, (idle_function,)).attached(self._bpf, *idle_pair):
                 self.probe_cost_ns = self._calibrate(rules)
         except BaseException:
-            self.close()
+            self._bpf.close()
             raise
 
     def __enter__(self) -> LatencyProbe:
         return self
 
+    def __exit__(self, *_: object) -> None:
+        self._bpf.close()
+
     def _row(self, index: int) -> Timings:
         total = Timings()
-        for row in self.map("rows").per_cpu(index, _Row):
+        for row in self._bpf.map("rows").per_cpu(index, _Row):
             if row.samples:
                 total += Timings(row.samples, row.preempted, row.sum_ns, row.max_ns, row.buckets[:])
         return total
@@ -80,7 +93,7 @@ class LatencyProbe(BpfObject):
         """What the probes report for a function that does nothing: the best round's mean."""
         logged = flood_risk(rules, symbols.CALIBRATION_SYSCALL)
         calls = CALIBRATION_CALLS_IF_LOGGED if logged else CALIBRATION_CALLS
-        means, before = [], Timings()
+        means, before = [], self._row(ROW_CALIBRATION)
         for _ in range(CALIBRATION_ROUNDS):
             run_json([binary("loop"), "calibrate", str(calls)])
             after = self._row(ROW_CALIBRATION)
@@ -93,23 +106,22 @@ class LatencyProbe(BpfObject):
 
     def measure(self, workload: Callable[[], object], *, family_only: bool = False) -> Latency:
         """Time every walk while `workload` runs; with `family_only`, in its processes only."""
-        exit_list = (symbols.exit_list_head() or 0) if self.target.shared else 0
         with ExitStack() as stack:
             if family_only:
-                self.map("launcher").set(0, c_uint32(os.getpid()))
-                stack.enter_context(self.attached("follow_fork"))
-            stack.enter_context(self.target.attached(self, *self._pair))
+                self._bpf.map("launcher").set(0, c_uint32(os.getpid()))
+                stack.enter_context(self._bpf.attached("follow_fork"))
+            stack.enter_context(self.target.attached(self._bpf, *self._pair))
             start = time.monotonic()
-            self.map("config").set(0, _Config(exit_list, True, family_only))
+            self._bpf.map("config").set(0, _Config(self._exit_list, True, family_only))
             workload()
-            self.map("config").set(0, _Config())
+            self._bpf.map("config").set(0, _Config())
             seconds = time.monotonic() - start
         return self._summary(seconds)
 
     def _missed(self) -> int:
-        no_start, no_end = self.map("losses").get(0, (c_uint64 * 2)())
+        no_start, no_end = self._bpf.map("losses").get(0, (c_uint64 * 2)())
         # A skipped exit probe shows as a start with no end, unless the entry was skipped too.
-        return int(no_start + max(no_end, self.skipped_runs(self._pair[1])))
+        return int(no_start + max(no_end, self._bpf.skipped_runs(self._pair[1])))
 
     def _summary(self, seconds: float) -> Latency:
         total, per_syscall = Timings(), list[SyscallLatency]()
@@ -126,6 +138,7 @@ class LatencyProbe(BpfObject):
         return {
             "probe": self.target.probe,
             "functions": list(self.target.functions),
+            "timed": "exit hook" if self.target.whole_hook else "walk",
             "clock": facts.machine()["clock"],
             "duration_s": round(seconds, 3),
             "probe_cost_ns": round(self.probe_cost_ns, 1),
@@ -135,17 +148,17 @@ class LatencyProbe(BpfObject):
         }
 
 
-def open_probe(probe: str, rules: Sequence[Rule]) -> LatencyProbe:
+def open_probe(probe: str, rules: Sequence[Rule], reader: ListReader) -> LatencyProbe:
     """The best probe of the given type ("auto" for any) that really attaches."""
     reasons = []
-    for target in walk_targets(probe):
+    for target in timing_targets(probe):
         try:
-            return LatencyProbe(target, rules)
+            return LatencyProbe(target, rules, reader)
         except BpfError as error:
             reasons += [f"{target}: {error}", *error.details]
     kind = "probe" if probe == "auto" else probe
-    raise AuditlensError(
+    raise NoProbeError(
         f"no {kind} attaches to the function that walks the exit list",
         "this needs a kernel with kprobes or fentry" if probe == "auto" else "try --probe auto",
-        reasons or ["the compiler inlined that function, or left only a clone without BTF"],
+        reasons or ["the compiler left only a clone of that function, which has no BTF"],
     )

@@ -12,12 +12,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint32, c_void_p
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import auditlens.bpf
 from auditlens.analysis.errors import AuditlensError
+from auditlens.probes.loaded import BpfError, Value
 
-Value = TypeVar("Value", bound=Any)
+BUNDLED = Path(__file__).with_name("lib") / "libbpf.so.1"  # only a wheel has it
 
 # Name: result type, argument types.
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {
@@ -45,8 +46,8 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
 _warnings: deque[str] = deque(maxlen=3)
 
 
-class BpfError(AuditlensError):
-    """The kernel or libbpf refused a program, a probe or a map operation."""
+class _OpenOptions(ctypes.Structure):
+    _fields_ = (("size", c_size_t), ("unused", c_size_t * 5), ("btf_custom_path", c_char_p))
 
 
 @ctypes.CFUNCTYPE(c_int, c_int, c_char_p, c_void_p)  # type: ignore[untyped-decorator]
@@ -61,7 +62,7 @@ def _keep_warning(level: int, template: bytes, arguments: int) -> int:
 @cache
 def library() -> ctypes.CDLL:
     try:
-        lib = ctypes.CDLL("libbpf.so.1", use_errno=True)
+        lib = ctypes.CDLL(str(BUNDLED) if BUNDLED.exists() else BUNDLED.name, use_errno=True)
     except OSError as error:
         raise AuditlensError(
             "libbpf 1.0 or later is not installed", "install libbpf1 (Debian) or libbpf (Fedora)"
@@ -129,15 +130,26 @@ def _possible_cpus() -> int:
 
 
 class BpfObject:
-    """Some programs of one compiled file, loaded. `targets` names each fentry's function."""
+    """Some programs of one compiled file, loaded.
+
+    `targets` names each fentry's function. `btf` is a file to use in place of the kernel's BTF.
+    """
 
     def __init__(
-        self, name: str, programs: Iterable[str], targets: Mapping[str, str] | None = None
+        self,
+        name: str,
+        programs: Iterable[str],
+        targets: Mapping[str, str] | None = None,
+        btf: str | None = None,
     ) -> None:
         lib = library()
         path = Path(auditlens.bpf.__path__[0], "objects", platform.machine(), f"{name}.bpf.o")
         _warnings.clear()
-        self._object = _pointer(lib.bpf_object__open_file(bytes(path), None), f"open {path.name}")
+        options = _OpenOptions(
+            ctypes.sizeof(_OpenOptions), btf_custom_path=btf and os.fsencode(btf)
+        )
+        opened = lib.bpf_object__open_file(bytes(path), ctypes.byref(options))
+        self._object = _pointer(opened, f"open {path.name}")
         self._programs: dict[str, int] = {}
         try:
             wanted, program = set(programs), None

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from auditlens.host import symbols
-from auditlens.probes.libbpf import BpfObject
+from auditlens.probes.loaded import Loaded
 
 SHARED_WALKER = "__audit_filter_op"  # Linux 6.2 and later; it also serves other lists
 EXIT_WALKER = "audit_filter_syscall"
+EXIT_HOOK = "__audit_syscall_exit"  # calls the walk, and also writes records and cleans up
 
 
 @dataclass(frozen=True)
@@ -22,17 +23,31 @@ class Target:
     def shared(self) -> bool:
         return self.functions == (SHARED_WALKER,)
 
+    @property
+    def whole_hook(self) -> bool:
+        return self.functions == (EXIT_HOOK,)
+
     def __str__(self) -> str:
         return f"{self.probe} on {', '.join(self.functions)}"
 
     @contextmanager
-    def attached(self, bpf: BpfObject, on_entry: str, on_exit: str) -> Iterator[None]:
+    def attached(self, bpf: Loaded, on_entry: str, on_exit: str) -> Iterator[None]:
         """The exit probe goes on first and comes off last, or a start time would go stale."""
         with ExitStack() as stack:
             for program, returns in ((on_exit, True), (on_entry, False)):
                 for function in self.functions if self.probe == "kprobe" else ("",):
                     stack.enter_context(bpf.attached(program, function, returns=returns))
             yield
+
+
+def targets_for(groups: Iterable[tuple[str, ...]], probe: str = "auto") -> list[Target]:
+    return [
+        Target(kind, group)
+        for group in groups
+        for kind in ("fentry", "kprobe")
+        # Clones have no BTF, which fentry needs.
+        if probe in ("auto", kind) and (kind == "kprobe" or "." not in "".join(group))
+    ]
 
 
 def walk_targets(probe: str = "auto") -> list[Target]:
@@ -43,10 +58,9 @@ def walk_targets(probe: str = "auto") -> list[Target]:
     if clones := symbols.variants(EXIT_WALKER):
         # Where the compiler split the function, the loop is in the part, and the rest calls it.
         groups.append(tuple(name for name in clones if ".part." in name) or tuple(clones))
-    return [
-        Target(kind, group)
-        for group in groups
-        for kind in ("fentry", "kprobe")
-        # Clones have no BTF, which fentry needs.
-        if probe in ("auto", kind) and (kind == "kprobe" or "." not in "".join(group))
-    ]
+    return targets_for(groups, probe)
+
+
+def timing_targets(probe: str = "auto") -> list[Target]:
+    """The walk, or where the compiler inlined all of it, the hook that holds it."""
+    return walk_targets(probe) if walk_targets() else targets_for([(EXIT_HOOK,)], probe)

@@ -8,6 +8,7 @@ from auditlens.analysis.schema import Record
 from auditlens.analysis.skew import analyse_record, record_geometries
 from auditlens.analysis.summary import Summary
 from auditlens.report.correlation import correlation_lines, finding
+from auditlens.report.fleet import fleet_lines
 from auditlens.report.latency import latency_lines
 from auditlens.report.profile import profile_lines
 from auditlens.report.skew import skew_lines, verdict_sentence
@@ -114,6 +115,7 @@ def report_lines(summary: Summary, limit: int) -> list[str]:
     lines = [
         *paragraph(f"{headline(summary)} {finding(summary.pairs)}"),
         "",
+        *fleet_lines(summary.fleet, limit),
         *table(*boot_table(summary, limit)),
     ]
     if (hidden := len(summary.boots) - limit) > 0:

@@ -16,6 +16,7 @@ from auditlens.analysis.summary import Summary
 from auditlens.report import charts
 from auditlens.report.boots import boot_name, boot_table, headline
 from auditlens.report.correlation import PAIR_HEADER, finding, group_name, pair_row
+from auditlens.report.fleet import FLEET_HEADER, fleet_rows, fleet_sentence
 from auditlens.report.profile import advice, footnotes, profile_tables
 from auditlens.report.skew import verdict_sentence
 from auditlens.report.text import CLOCK_NOTES, not_measured_lines, printable
@@ -84,6 +85,9 @@ def render_page(summary: Summary, limit: int) -> str:
         notes=[note for clock, note in CLOCK_NOTES.items() if clock in set(summary.boots["clock"])],
         replayed="replayed_ns" in summary.boots,
         records=len(summary.records),
+        fleet=fleet_sentence(summary.fleet) if summary.fleet.hosts > 1 else "",
+        fleet_header=FLEET_HEADER,
+        fleet_rows=fleet_rows(summary.fleet, limit),
         boot_header=header,
         boot_rows=[(row, skews.get(path)) for row, path in zip(rows, listed["path"])],
         reachable_counts=charts.reachable_counts,

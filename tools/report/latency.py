@@ -8,6 +8,10 @@ from auditlens.analysis.schema import Distribution, Latency
 from auditlens.report.text import CLOCK_NOTES, number, paragraph, table
 
 BAR_CELLS = 40
+WHOLE_HOOK = (
+    "This kernel has no function for the walk alone, so the times include writing records and "
+    "waiting on the backlog."
+)
 
 
 def _histogram(latency: Latency) -> list[str]:
@@ -42,8 +46,11 @@ def latency_lines(latency: Latency, syscalls: int = 15) -> list[str]:
     if latency["mean_ns"] is None:
         return ["No walk of the exit list was timed: no audited process made a syscall."]
     rows = [_row(row["name"], row) for row in latency["syscalls"][:syscalls]]
+    whole = latency.get("timed") == "exit hook"
+    subject = "Audit's whole exit hook" if whole else "Walking the exit list"
     return [
-        f"Walking the exit list takes {latency['mean_ns']:,.0f} ns per syscall, on average.",
+        f"{subject} takes {latency['mean_ns']:,.0f} ns per syscall, on average.",
+        *paragraph(WHOLE_HOOK if whole else ""),
         *paragraph(CLOCK_NOTES.get(latency["clock"], "")),
         "",
         *table(

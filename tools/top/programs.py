@@ -10,7 +10,8 @@ from auditlens.analysis.rules.model import Rule
 from auditlens.bench.native import binary, run_json
 from auditlens.bench.safety import flood_risk
 from auditlens.host import symbols
-from auditlens.probes.libbpf import BpfError, BpfObject
+from auditlens.probes.libbpf import BpfObject
+from auditlens.probes.loaded import BpfError
 from auditlens.probes.targets import Target, walk_targets
 from auditlens.top.maps import Kind, TopMaps
 
@@ -33,12 +34,12 @@ class Prices:
 class Programs(BpfObject):
     """With no `target`, only the sampler."""
 
-    def __init__(self, target: Target | None, rules: Sequence[Rule]) -> None:
+    def __init__(self, target: Target | None, rules: Sequence[Rule], btf: str | None) -> None:
         self.target, self.prices = target, Prices()
         self._idle = symbols.calibration_function() or ""
         functions = self._functions(target) if target else {}
         fentry = {name: at for name, at in functions.items() if name.startswith("fentry")}
-        super().__init__("top", ["sample", "follow_fork", *functions], fentry)
+        super().__init__("top", ["sample", "follow_fork", *functions], fentry, btf)
         try:
             self.maps = TopMaps(self)
             if target:
@@ -115,12 +116,12 @@ class Programs(BpfObject):
         return self._entry_probes(CHANGE_PROBE)
 
 
-def load_programs(probe: str, rules: Sequence[Rule]) -> tuple[Programs, str]:
+def load_programs(probe: str, rules: Sequence[Rule], btf: str | None) -> tuple[Programs, str]:
     """The programs, and if they are only the sampler, why."""
     reason = "the compiler inlined the walk, or left only a clone without BTF"
     for target in walk_targets(probe):
         try:
-            return Programs(target, rules), ""
+            return Programs(target, rules, btf), ""
         except BpfError as error:
             reason = f"no probe attaches ({target}: {error})"
-    return Programs(None, rules), reason
+    return Programs(None, rules, btf), reason

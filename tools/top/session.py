@@ -11,9 +11,10 @@ from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 
 from auditlens.analysis.errors import AuditlensError
-from auditlens.host import checks, netlink, symbols
+from auditlens.host import checks, netlink
+from auditlens.probes.backends import choose_backend
 from auditlens.probes.entries import Identities, ListReader
-from auditlens.probes.libbpf import BpfError
+from auditlens.probes.loaded import BpfError
 from auditlens.top.backlog import BacklogWatch
 from auditlens.top.budget import Bursts
 from auditlens.top.programs import load_programs
@@ -34,6 +35,7 @@ class Options:
     budget: float | None = 1.0  # percent of a CPU; None keeps the probes attached
     probe: str = "auto"
     scope: Scope = Scope()  # noqa: RUF009
+    btf: str | None = None
 
 
 class Session:
@@ -55,8 +57,12 @@ class Session:
     def __enter__(self) -> Session:
         checks.require((*checks.ACCESS, checks.check_audit, *checks.TRACING))
         with ExitStack() as stack:
-            self.reader = stack.enter_context(ListReader())
-            self.programs, reason = load_programs(self.options.probe, netlink.read_rules())
+            self.reader = stack.enter_context(
+                ListReader(choose_backend("libbpf", self.options.btf))
+            )
+            self.programs, reason = load_programs(
+                self.options.probe, netlink.read_rules(), self.options.btf
+            )
             stack.enter_context(self.programs)
             stack.enter_context(self._links)
             if reason:
@@ -65,7 +71,7 @@ class Session:
             self.maps.configure(
                 text_base=fill_parts(self.programs),
                 own_pid=os.getpid(),
-                exit_list=(symbols.exit_list_head() or 0) if target and target.shared else 0,
+                exit_list=self._exit_list() if target and target.shared else 0,
                 scope=self.options.scope.apply(self.programs, self._links),
             )
             self._stack = stack.pop_all()
@@ -73,6 +79,12 @@ class Session:
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
+
+    def _exit_list(self) -> int:
+        """Without kallsyms the head shows only in a walk. If there is none, nothing needs it."""
+        with suppress(AuditlensError):
+            return self.reader.heads.walked
+        return 0
 
     def _start_bursts(
         self,

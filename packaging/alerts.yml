@@ -1,0 +1,50 @@
+groups:
+  - name: auditlens
+    rules:
+      - alert: AuditRecordsLost
+        expr: increase(auditlens_lost_records_total[15m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: The kernel is dropping audit records
+          description: "Run `auditlens top` to find the rule and the process that flood the log."
+      - alert: AuditBacklogFull
+        expr: auditlens_backlog_sleepers > 0.05 or auditlens_backlog_records > 0.8 * (auditlens_backlog_limit_records > 0)
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Syscalls sleep on the audit backlog, or soon will
+          description: "Check that auditd runs and that its disk keeps up, then run `auditlens top`."
+      - alert: AuditCpuHigh
+        expr: auditlens_cpu_ratio > 0.1 and auditlens_cpu_cores > 0.1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Audit takes over 10% of busy CPU time
+          description: "Run `auditlens top` for the cause, and `auditlens rules optimize` for a cheaper list."
+      - alert: AuditListTooLong
+        expr: auditlens_exit_list_entries > auditlens_cache_capacity_entries
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: The exit list is longer than the L1d can hold
+          description: "It overflows on every boot. Shorten it with `auditlens rules optimize`."
+      - alert: AuditLayoutOverflows
+        expr: auditlens_cache_overflow_lines > 0 and auditlens_exit_list_entries <= auditlens_cache_capacity_entries
+        for: 1h
+        labels:
+          severity: info
+        annotations:
+          summary: This boot drew a layout that overflows a cache set
+          description: "Reloading the rules draws again. `auditlens replay` says what the layout costs."
+      - alert: AuditlensBlind
+        expr: auditlens_up == 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: auditlens cannot read this host
+          description: "Run `auditlens doctor`."

@@ -1,0 +1,79 @@
+"""Write the pages that come from the code: write_docs.py [DIR]"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from auditlens import oneliners
+from auditlens.cli import build_parser
+
+COMMANDS_INTRO = """# Commands
+
+<!-- `make docs` writes this page from the command line's definition. -->
+
+With no command, `sudo auditlens` runs `top --duration 10`. Results go to stdout; progress, warnings
+and errors go to stderr. The exit status is 0 when done, 1 when a check found something, and 2 when
+the command could not run.
+"""
+ONELINERS_INTRO = """# bpftrace one-liners
+
+<!-- `make docs` writes this page from bpf/bpftrace/. -->
+
+These need only root and bpftrace, 0.17 or later. Paste a line, wait, and press Ctrl-C. Each line is
+a script from [`bpf/bpftrace/`](../bpf/bpftrace), and runs as it is on the x86-64 kernels in the
+[support table](support.md). `auditlens oneliners NAME` prints it fitted to the host's symbols,
+cache and bpftrace, and `--run` runs it.
+
+A probe on every syscall costs more than the walk that it measures, so keep such runs short.
+Overheads and sample output are from an emulated Linux 6.12 with the lab's 37 rules, on the
+instruction clock, where 1 ns is 1 instruction. `make bench ONLY=oneliners` checks the overheads.
+"""
+
+
+def _spelling(action: argparse.Action) -> str:
+    choices = "|".join(map(str, action.choices or ()))
+    value = str(action.metavar or choices or action.dest.upper())
+    if not action.option_strings:
+        return value
+    return ", ".join(action.option_strings) + f" {value}" * (action.nargs != 0)
+
+
+def _sections(parser: argparse.ArgumentParser) -> Iterator[str]:
+    rows = []
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for child in action.choices.values():
+                yield from _sections(child)
+            return
+        if action.dest != "help":
+            cells = (f"`{_spelling(action)}`", (action.help or "") % vars(action))
+            rows.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
+    example = [line.strip() for line in (parser.epilog or "").splitlines()[1:]]
+    table = ["| Argument | Meaning |", "|---|---|", *rows, ""] if rows else []
+    heading = f"## {parser.prog.partition(' ')[2]}"
+    yield "\n".join(
+        [heading, "", parser.description or "", "", "```sh", *example, "```", "", *table]
+    )
+
+
+def _script_section(script: oneliners.Script) -> str:
+    prose, _, sample = "\n".join(script.header).partition("\nSample output:\n")
+    notes = (line for line in prose.splitlines() if not line.startswith("Usage:"))
+    line = oneliners.shell_line(script.portable, sudo=True)
+    output = (text[2:] for text in sample.splitlines())
+    return "\n".join(
+        [f"## {script.name}", "", *notes, "", "```sh", line, "```", "", "```", *output, "```", ""]
+    )
+
+
+def write(folder: Path) -> None:
+    (folder / "commands.md").write_text("\n".join([COMMANDS_INTRO, *_sections(build_parser())]))
+    sections = map(_script_section, oneliners.scripts().values())
+    (folder / "oneliners.md").write_text("\n".join([ONELINERS_INTRO, *sections]))
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parents[1] / "docs")

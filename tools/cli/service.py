@@ -1,0 +1,39 @@
+from __future__ import annotations
+
+import argparse
+import os
+from pathlib import Path
+
+from auditlens import service
+from auditlens.cli.common import add_json, emit, warn
+from auditlens.files import write_atomically
+
+EXAMPLE = "auditlens service\nsudo auditlens service --install --exporter"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--install", action="store_true", help=f"write them to /{service.UNIT_DIR}")
+    add("--exporter", action="store_true", help="also the unit that serves live metrics")
+    add("--root", default="/", type=Path, metavar="DIR", help="install into this mounted image")
+    add_json(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    command = service.own_command()
+    units = service.units(args.exporter, command, service.needs_sys_admin())
+    if not args.install:
+        lines = (line for name, text in units.items() for line in f"# {name}\n{text}".split("\n"))
+        emit(args, {"units": units}, lines)
+        return 0
+    if os.stat(command[0]).st_uid:
+        warn(f"the units run {command[0]} as root, and root does not own it")
+    paths = [args.root / service.UNIT_DIR / name for name in units]
+    for path in paths:
+        write_atomically(path, units[path.name].encode(), private=False)
+    start = " ".join(name for name in (service.TIMER, service.EXPORTER) if name in units)
+    enable = f"systemctl daemon-reload && systemctl enable --now {start}"
+    written = [str(path) for path in paths]
+    emit(args, {"written": written, "next": enable}, [*written, f"To start them: {enable}"])
+    return 0

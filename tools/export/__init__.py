@@ -1,0 +1,1 @@
+"""Records and live readings, for other programs."""

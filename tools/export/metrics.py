@@ -1,0 +1,148 @@
+"""A reading as Prometheus metrics. What is unknown is absent. Every label set is bounded."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime
+
+from prometheus_client import core
+from prometheus_client.registry import Collector
+
+from auditlens import __version__
+from auditlens.analysis.profile.parts import TITLES
+from auditlens.analysis.schema import Record
+from auditlens.analysis.skew import analyse_record
+from auditlens.export.readings import Reading
+from auditlens.report.text import printable
+
+VERDICTS = ("rule-walk", "flood", "backlog", "fixed-cost", "none")
+Metrics = Iterator[core.Metric]
+
+
+def _gauge(name: str, meaning: str, value: float | None, scale: float = 1) -> Metrics:
+    if value is not None:
+        yield core.GaugeMetricFamily(f"auditlens_{name}", meaning, value=value * scale)
+
+
+def _counter(name: str, meaning: str, value: float | None) -> Metrics:
+    if value is not None:
+        yield core.CounterMetricFamily(f"auditlens_{name}", meaning, value=value)
+
+
+def _by(label: str, name: str, meaning: str, values: Mapping[str, float]) -> Metrics:
+    family = core.GaugeMetricFamily(f"auditlens_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([printable(key)], value)
+    yield family
+
+
+def _moment(record: Record) -> float | None:
+    with suppress(ValueError):
+        return datetime.strptime(record["recorded_at"], "%Y-%m-%dT%H:%M:%S%z").timestamp()
+    return None
+
+
+def _identity(reading: Reading) -> Metrics:
+    record = reading.record
+    labels = {
+        "version": __version__,
+        "kernel": record["kernel"]["release"],
+        "cpu": record["cpu"]["model"],
+        "rules": record["rules"]["digest"] if record["rules"] else "",
+        "label": record["label"] or "",
+        "clock": record["machine"]["clock"],
+    }
+    info = {name: printable(text)[:120] for name, text in labels.items()}
+    yield core.InfoMetricFamily("auditlens", "What was measured, and on which clock.", value=info)
+    yield from _gauge("reading_timestamp_seconds", "When the list was read.", _moment(record))
+    parts = {
+        "entries": record["entries"],
+        "latency": record["latency"],
+        "profile": reading.profiled,
+    }
+    yield from _by(
+        "part",
+        "not_measured",
+        "1 if this part's metrics are absent; `auditlens doctor` says why.",
+        {name: part is None for name, part in parts.items()},
+    )
+
+
+def _layout(record: Record) -> Metrics:
+    if record["entries"] is not None:
+        yield from _gauge("exit_list_entries", "Rules on the exit list.", len(record["entries"]))
+    if skew := analyse_record(record):
+        yield from _gauge("cache_capacity_entries", "Entries that the L1d can hold.", skew.capacity)
+        yield from _gauge("cache_spread", "Deviation of entries per reachable set.", skew.spread)
+        yield from _gauge(
+            "cache_overflow_lines", "Lines that their set cannot hold.", skew.overflow_lines
+        )
+
+
+def _backlog(status: Mapping[str, int]) -> Metrics:
+    yield from _gauge("backlog_records", "Records waiting for auditd.", status.get("backlog"))
+    limit = status.get("backlog_limit")
+    yield from _gauge("backlog_limit_records", "Syscalls sleep above this; 0 is no limit.", limit)
+    yield from _counter("lost_records", "Records that the kernel dropped.", status.get("lost"))
+
+
+def _latency(reading: Reading) -> Metrics:
+    if (walks := reading.walks).count:
+        family = core.HistogramMetricFamily(
+            "auditlens_walk_duration_seconds",
+            "Walks of the exit list, during the windows in which they were timed.",
+            labels=["clock", "timed"],
+        )
+        latency = reading.record["latency"]
+        timed = latency.get("timed", "walk") if latency else "walk"
+        buckets = [(str(bound / 1e9), count) for bound, count in walks.within.items()]
+        labels = [printable(text)[:20] for text in (reading.record["machine"]["clock"], timed)]
+        family.add_metric(labels, [*buckets, ("+Inf", walks.count)], walks.sum_ns / 1e9)
+        yield family
+        yield from _counter("missed_samples", "Walks that the probes missed.", walks.missed)
+
+
+def _profile(record: Record) -> Metrics:
+    profile = record["profile"]
+    yield from _gauge("profile_timestamp_seconds", "When the CPUs were sampled.", _moment(record))
+    yield from _gauge(
+        "cpu_ratio", "Audit's share of busy CPU time.", profile["audit_cpu_percent"], 0.01
+    )
+    yield from _gauge("cpu_cores", "Audit's CPU time, in cores.", profile["audit_cores"])
+    shares = {p["name"]: p["percent"] / 100 for p in profile["parts"] if p["name"] in TITLES}
+    yield from _by("part", "part_cpu_ratio", "Each part's share of busy CPU time.", shares)
+    verdicts = {name: name == profile["verdict"] for name in VERDICTS}
+    yield from _by("verdict", "verdict", "1 for the verdict of `top`.", verdicts)
+    asleep, seconds = profile["backlog"]["asleep_s"], max(profile["duration_s"], 1e-3)
+    yield from _gauge("backlog_sleepers", "Mean tasks asleep on the backlog.", asleep, 1 / seconds)
+    own = profile["overhead"]["percent"]
+    yield from _gauge("overhead_ratio", "What sampling took of a CPU, while it ran.", own, 0.01)
+
+
+def metrics_of(reading: Reading) -> Metrics:
+    yield from _identity(reading)
+    yield from _layout(reading.record)
+    yield from _backlog(reading.record["audit"] or {})
+    yield from _latency(reading)
+    if reading.profiled:
+        yield from _profile(reading.profiled)
+
+
+class Latest(Collector):
+    """A scrape gets the last reading, and never causes one."""
+
+    def __init__(self) -> None:
+        self._metrics: list[core.Metric] = []
+
+    def update(self, reading: Reading | None) -> None:
+        own = sum(os.times()[:4])
+        self._metrics = [
+            *_gauge("up", "1 if the last reading worked.", reading is not None),
+            *_counter("exporter_cpu_seconds", "CPU time of this exporter.", own),
+            *(metrics_of(reading) if reading else ()),
+        ]
+
+    def collect(self) -> list[core.Metric]:
+        return self._metrics

@@ -1,0 +1,55 @@
+"""Choosing who loads the programs, and where the kernel's types come from."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from auditlens.analysis.errors import AuditlensError
+from auditlens.probes import bcc
+from auditlens.probes.libbpf import BpfObject
+from auditlens.probes.loaded import BpfError, Loaded
+
+KERNEL_BTF = "/sys/kernel/btf/vmlinux"
+_MAGIC = (b"\x9f\xeb", b"\x7fELF")
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str = "libbpf"  # or "bcc"
+    btf: str | None = None  # a file in place of the kernel's own
+
+    @property
+    def types(self) -> str:
+        return "headers" if self.name == "bcc" else "BTF file" if self.btf else "kernel BTF"
+
+    def load(
+        self, name: str, programs: Iterable[str], targets: Mapping[str, str] | None = None
+    ) -> Loaded:
+        """`targets` names the function of each fentry program."""
+        if self.name == "libbpf":
+            return BpfObject(name, programs, targets, self.btf)
+        if targets:
+            raise BpfError("the BCC back end uses kprobes only")
+        if name == "latency" and not bcc.compiled().knows_contexts:
+            raise BpfError("the syscall's number was not found in audit_context")
+        return bcc.compiled()
+
+
+def choose_backend(name: str = "auto", btf: str | None = None) -> Backend:
+    if btf:
+        if name == "bcc":
+            raise AuditlensError("BCC reads the kernel's headers, not BTF", "drop --btf")
+        with open(btf, "rb") as stream:
+            if not stream.read(4).startswith(_MAGIC):
+                raise AuditlensError(f"{btf} is neither BTF nor a vmlinux", "unpack it first")
+        return Backend("libbpf", btf)
+    if name != "bcc" and os.path.exists(KERNEL_BTF):
+        return Backend()
+    if name == "bcc" or (name == "auto" and bcc.system_python()):
+        return Backend("bcc")
+    raise AuditlensError(
+        f"this kernel has no BTF ({KERNEL_BTF} is missing)",
+        "give its BTF with --btf FILE" + f", or {bcc.INSTALL}" * (name == "auto"),
+    )

@@ -1,0 +1,137 @@
+"""Copying the kernel's linked lists, a few nodes at a time, as bpf/entries.bpf.c does."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from ctypes import c_char, c_uint8, c_uint32, c_uint64
+
+from auditlens.analysis.rules.model import ACTIONS, KEY_SEPARATOR, Rule
+from auditlens.analysis.schema import Layout
+from auditlens.probes.backends import Backend
+from auditlens.probes.loaded import BpfError, on_tracepoint
+
+CHUNK = 16
+MAX_PROCESSES = 1 << 22
+_OFFSETS = ("list", "rule", "mask", "field_count", "fields", "rule_list", "prio")
+
+
+class Entry(ctypes.Structure):
+    _fields_ = (
+        ("address", c_uint64),
+        ("prio", c_uint64),
+        ("action", c_uint32),
+        ("field_count", c_uint32),
+        ("mask", c_uint8 * 256),
+        ("key", c_char * 264),
+    )
+
+    def holds(self, rule: Rule) -> bool:
+        return (
+            ACTIONS.get(self.action) == rule.action
+            and self.field_count == len(rule.fields)
+            and int.from_bytes(self.mask, "little") == rule.mask
+            and self.key.decode(errors="backslashreplace") == KEY_SEPARATOR.join(rule.keys)
+        )
+
+
+class _Process(ctypes.Structure):
+    _fields_ = (("context", c_uint64), ("pid", c_uint32), ("is_user", c_uint32))
+
+
+class _Exchange(ctypes.Structure):
+    _fields_ = (
+        ("caller", c_uint64),
+        ("head", c_uint64),
+        ("cursor", c_uint64),
+        ("link_offset", c_uint32),
+        ("count", c_uint32),
+        ("entries", Entry * CHUNK),
+        ("processes", _Process * CHUNK),
+    )
+
+
+class _Layout(ctypes.Structure):
+    _fields_ = (
+        ("context", c_uint64),
+        ("task_node", c_uint64),
+        *((name, c_uint32) for name in ("context_size", "context_major", "entry_size", *_OFFSETS)),
+    )
+
+
+def all_hold(entries: Sequence[Entry], rules: Sequence[Rule]) -> bool:
+    return len(entries) == len(rules) and all(map(Entry.holds, entries, rules))
+
+
+class KernelLists:
+    def __init__(self, backend: Backend) -> None:
+        self._bpf = backend.load("entries", ["read_layout", "read_entries", "read_processes"])
+        self.on_demand = True  # or else through a tracepoint
+        try:
+            try:
+                self._chunks("read_layout")
+            except BpfError:
+                self.on_demand = False
+                self._chunks("read_layout")
+            self._layout = self._bpf.map("layout").get(0, _Layout())
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._bpf.close()
+
+    @property
+    def context_address(self) -> int:
+        """This thread's audit_context, or 0 if it has none."""
+        return int(self._layout.context)
+
+    @property
+    def layout(self) -> Layout:
+        found = self._layout
+        return {
+            "entry_size": found.entry_size,
+            "offsets": {name: getattr(found, name) for name in _OFFSETS},
+            "context_size": found.context_size or None,
+            "context_major": found.context_major or None,
+        }
+
+    def offset(self, member: str) -> int:
+        return int(getattr(self._layout, member))
+
+    def _trigger(self, program: str) -> AbstractContextManager[Callable[[], None]]:
+        if self.on_demand:
+            return nullcontext(lambda: self._bpf.run(program))
+        return on_tracepoint(self._bpf, program)
+
+    def _chunks(
+        self, program: str, head: int = 0, limit: int = 0, link: int = 0
+    ) -> list[_Exchange]:
+        exchange, cursor, chunks = self._bpf.map("exchange"), head, []
+        with self._trigger(program) as fire:
+            while True:
+                exchange.set(0, _Exchange(threading.get_native_id(), head, cursor, link))
+                fire()
+                chunks.append(chunk := exchange.get(0, _Exchange()))
+                if chunk.count < CHUNK or CHUNK * len(chunks) >= limit:
+                    return chunks
+                cursor = chunk.cursor
+
+    def entries(self, start: int, limit: int, link: str = "list") -> list[Entry]:
+        """The nodes after `start` on its ring, each read as the `link` member of an entry."""
+        chunks = self._chunks("read_entries", start, limit, self.offset(link))
+        return [entry for chunk in chunks for entry in chunk.entries[: chunk.count]][:limit]
+
+    def is_head(self, address: int, rules: Sequence[Rule], link: str = "list") -> bool:
+        """Does the ring hold exactly these rules, and then come back?"""
+        chunks = self._chunks("read_entries", address, len(rules) + 1, self.offset(link))
+        entries = [entry for chunk in chunks for entry in chunk.entries[: chunk.count]]
+        return bool(address) and chunks[-1].cursor == address and all_hold(entries, rules)
+
+    def processes_without_context(self) -> tuple[list[int], int]:
+        """The ids of user processes that audit cannot see, and how many there are in all."""
+        chunks = self._chunks("read_processes", self._layout.task_node, MAX_PROCESSES)
+        others = [p for chunk in chunks for p in chunk.processes[: chunk.count] if p.is_user]
+        return [process.pid for process in others if not process.context], len(others) + 1

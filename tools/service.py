@@ -1,0 +1,59 @@
+"""The systemd units, fitted to this installation and this kernel."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+
+from auditlens.host.checks import CAP_BPF
+from auditlens.host.facts import read_text
+
+SHIPPED = Path(__file__).with_name("shipped")  # the build copies packaging/ here
+UNIT_DIR = "etc/systemd/system"
+TIMER, EXPORTER = "auditlens-record.timer", "auditlens-export.service"
+_USUAL_PROGRAM = "/usr/local/bin/auditlens"
+
+
+def own_command() -> list[str]:
+    """How to run this copy of auditlens."""
+    program = os.path.abspath(sys.argv[0])
+    if program.endswith(".pyz"):
+        return [sys.executable, program]
+    return [program] if Path(program).name == "auditlens" else [sys.executable, "-m", "auditlens"]
+
+
+def _quoted(word: str) -> str:
+    """As systemd reads a command line."""
+    plain = (c.isalnum() or c in "/._-" for c in word)
+    if all(plain):
+        return word
+    escaped = (
+        chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\x{b:02x}" for b in os.fsencode(word)
+    )
+    return '"' + "".join(escaped).replace("%", "%%") + '"'
+
+
+def needs_sys_admin() -> bool:
+    """Before Linux 5.8 there is no CAP_BPF, and Debian's paranoia level 3 ignores CAP_PERFMON."""
+    newest, paranoia = (
+        int(read_text(f"/proc/sys/kernel/{name}") or 0)
+        for name in ("cap_last_cap", "perf_event_paranoid")
+    )
+    return newest < CAP_BPF or paranoia > 2
+
+
+def units(exporter: bool, command: list[str], sys_admin: bool) -> dict[str, str]:
+    """By file name."""
+
+    def fitted(name: str) -> str:
+        text = (SHIPPED / name).read_text()
+        if sys_admin:
+            text = text.replace("CAP_SYSLOG", "CAP_SYSLOG CAP_SYS_ADMIN")
+        if command[-1].endswith(".pyz"):  # it unpacks itself, and its usual place is read-only
+            place = "CacheDirectory=auditlens\nEnvironment=SHIV_ROOT=%C/auditlens\n"
+            text = text.replace("NoNewPrivileges=", f"{place}NoNewPrivileges=")
+        return text.replace(_USUAL_PROGRAM, " ".join(map(_quoted, command)))
+
+    names = ["auditlens-record.service", TIMER, *[EXPORTER] * exporter]
+    return {name: fitted(name) for name in names}
