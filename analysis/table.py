@@ -103,9 +103,9 @@ def _cells(text: str) -> tuple[dict[str, list[Cell]], str]:
         is_note = len(filled) == 1 and not re.fullmatch(r"[\d\W]+", filled[0])
         if not filled or is_note or list(map(_column_name, row)) == header:
             continue
-        if _SUMMARY_ROW.match(filled[0].strip()) and header[
-            min(row.index(filled[0]), width - 1)
-        ] not in ("label", "host"):
+        # A label or a host may start with such a word, as in "mean-test".
+        is_name = header[min(row.index(filled[0]), width - 1)] in ("label", "host")
+        if (_SUMMARY_ROW.fullmatch if is_name else _SUMMARY_ROW.match)(filled[0].strip(" :")):
             continue
         if any(cell.strip() for cell in row[width:]):
             raise AuditlensError(
@@ -119,7 +119,7 @@ def _cells(text: str) -> tuple[dict[str, list[Cell]], str]:
 
 
 def parse_boot_table(text: str, decimal: str | None = None) -> pd.DataFrame:
-    """A row for each boot. Blank rows, titles, notes and totals are left out."""
+    """A row for each boot. Titles, notes, totals and rows with no number are left out."""
     try:
         columns, separator = _cells(text)
     except csv.Error as error:
@@ -145,4 +145,6 @@ def parse_boot_table(text: str, decimal: str | None = None) -> pd.DataFrame:
     for name in ("cycles", "ns"):
         if name not in frame:
             frame[name] = math.nan
-    return frame
+    if frame[list(numeric)].isna().all(axis=None):
+        raise AuditlensError("it has no numbers")
+    return frame.dropna(how="all", subset=list(numeric)).reset_index(drop=True)

@@ -55,7 +55,7 @@ def _failures(rules: RuleSet) -> Iterator[Finding]:
             "error",
             rules.name,
             None,
-            "lines end in CR LF; `auditctl -R` takes the CR as part of the last word",
+            "lines end in CR or CR LF; `auditctl -R` takes the CR as part of the last word",
         )
     for line in rules.lines:
         if line.command.problem:

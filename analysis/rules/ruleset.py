@@ -68,6 +68,8 @@ class RuleSet:
 
     def add_text(self, file: str, text: str, blank: str = " ") -> None:
         self.files.append(file)
+        if "\r" in text and "\n" not in text:
+            text, self.crlf = text.replace("\r", "\n"), True
         for number, row in enumerate(text.removesuffix("\n").split("\n"), 1):
             row = row.removesuffix("\r")
             if row.strip(blank)[:1] in ("", "#") or row == "No rules":

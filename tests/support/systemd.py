@@ -29,6 +29,8 @@ def _build_root(folder):
     root = unpack_packages(SUITE, "x86_64", PACKAGES, folder)
     for name in ("passwd", "group"):
         shutil.copy(root / f"usr/share/base-passwd/{name}.master", root / "etc" / name)
+    (root / "var/run").rmdir()
+    (root / "var/run").symlink_to("/run")
     (root / "usr/bin/awk").symlink_to("mawk")
     (root / "etc/machine-id").write_text("1" * 32 + "\n")
     (root / "etc/hostname").write_text("host1\n")

@@ -101,6 +101,7 @@ def test_verify_says_unknown_of_what_it_does_not_model():
         ("-a always,exit -F arch=b32 -S mkdir", "abi-collision", 1),
         ("\n".join(f"{B64} -S kill -F uid={n}" for n in range(70)), "over-capacity", 65),
         (f"{B64} -S kill\r\n", "line-ends", None),
+        (f"# old Mac\r{B64} -S kill\r", "line-ends", None),
     ],
 )
 def test_lint_codes(text, code, line):

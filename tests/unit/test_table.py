@@ -36,3 +36,8 @@ def test_a_table_as_people_save_it(rows, marks, end, title, case):
 def test_doubt_is_named(text, words):
     with pytest.raises(AuditlensError, match=words):
         parse_boot_table(text)
+
+
+def test_fences_units_and_totals_make_no_boots():
+    text = "```csv\nlabel,cycles,spread\n,-,-\nmean-test,8,1\nb,9,2\nTotal,17,3\n```\n"
+    assert parse_boot_table(text)["label"].tolist() == ["mean-test", "b"]

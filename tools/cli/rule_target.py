@@ -57,9 +57,11 @@ class Setting:
             )
         if rules.crlf:
             warn(
-                f"{rules.name} has CR LF line ends, which `auditctl -R` misreads; they are "
+                f"{rules.name} has CR or CR LF line ends, which `auditctl -R` misreads; they are "
                 "taken as LF"
             )
+        if not rules.lines:
+            warn(f"{rules.name} has no rules")
         if rules.stop:
             warn(
                 f"loading stops at {rules.stop.place} ({rules.stop.complaint}), so the "
