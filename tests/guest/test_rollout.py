@@ -66,7 +66,7 @@ def check_the_rest(guest):
 
 
 def test_three_reboots_give_three_records_and_a_report(own_guests, cli, tmp_path):
-    subprocess.run([sys.executable, ROOT / "scripts/build_wheel.py", tmp_path / "dist"], check=True)
+    subprocess.check_output([sys.executable, ROOT / "scripts/build_wheel.py", tmp_path / "dist"])
     files = {
         "dist": tmp_path / "dist",
         "etc/audit/rules.d/audit.rules": f"{DEFAULT_RULES.read_text()}\n-e 2\n",

@@ -53,7 +53,7 @@ def make_disk(folder, files):
     (wants / "auditd.service").symlink_to("/lib/systemd/system/auditd.service")
     as_root = ["unshare", "--map-root-user"] if os.geteuid() else []
     disk = folder / "disk"
-    subprocess.run([*as_root, "/sbin/mke2fs", "-qt", "ext4", "-d", root, disk, "600M"], check=True)
+    subprocess.check_output([*as_root, "/sbin/mke2fs", "-qt", "ext4", "-d", root, disk, "600M"])
     shutil.rmtree(root)
     return disk
 
