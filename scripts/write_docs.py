@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from auditlens import oneliners
@@ -22,7 +22,7 @@ ONELINERS_INTRO = """# bpftrace one-liners
 
 <!-- `make docs` writes this page from bpf/bpftrace/. -->
 
-These need only root and bpftrace, 0.17 or later. Paste a line, wait, and press Ctrl-C. Each line is
+These need only root and bpftrace 0.17 to 0.23. Paste a line, wait, and press Ctrl-C. Each line is
 a script from [`bpf/bpftrace/`](../bpf/bpftrace), and runs as it is on the x86-64 kernels in the
 [support table](support.md). `auditlens oneliners NAME` prints it fitted to the host's symbols,
 cache and bpftrace, and `--run` runs it.
@@ -41,22 +41,29 @@ def _spelling(action: argparse.Action) -> str:
     return ", ".join(action.option_strings) + f" {value}" * (action.nargs != 0)
 
 
-def _sections(parser: argparse.ArgumentParser) -> Iterator[str]:
-    rows = []
+def _table(actions: Sequence[argparse.Action]) -> list[str]:
+    cells = ((f"`{_spelling(a)}`", (a.help or "") % vars(a)) for a in actions if a.dest != "help")
+    rows = ["| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in cells]
+    return ["| Argument | Meaning |", "|---|---|", *rows, ""] if rows else []
+
+
+def _sections(parser: argparse.ArgumentParser, shown: dict[str | None, str]) -> Iterator[str]:
+    """A titled group of options is shown once; `shown` says under which command."""
     for action in parser._actions:
         if isinstance(action, argparse._SubParsersAction):
             for child in action.choices.values():
-                yield from _sections(child)
+                yield from _sections(child, shown)
             return
-        if action.dest != "help":
-            cells = (f"`{_spelling(action)}`", (action.help or "") % vars(action))
-            rows.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
+    name, (positional, optional, *titled) = parser.prog.partition(" ")[2], parser._action_groups
     example = [line.strip() for line in (parser.epilog or "").splitlines()[1:]]
-    table = ["| Argument | Meaning |", "|---|---|", *rows, ""] if rows else []
-    heading = f"## {parser.prog.partition(' ')[2]}"
-    yield "\n".join(
-        [heading, "", parser.description or "", "", "```sh", *example, "```", "", *table]
-    )
+    lines = [f"## {name}", "", parser.description or "", "", "```sh", *example, "```", ""]
+    lines += _table([*positional._group_actions, *optional._group_actions])
+    for group in titled:
+        if (first := shown.setdefault(group.title, name)) == name:
+            lines += [f"Options for {group.title}:", "", *_table(group._group_actions)]
+        else:
+            lines += [f"It also takes the options of `{first}` for {group.title}.", ""]
+    yield "\n".join(lines)
 
 
 def _script_section(script: oneliners.Script) -> str:
@@ -70,7 +77,7 @@ def _script_section(script: oneliners.Script) -> str:
 
 
 def write(folder: Path) -> None:
-    (folder / "commands.md").write_text("\n".join([COMMANDS_INTRO, *_sections(build_parser())]))
+    (folder / "commands.md").write_text("\n".join([COMMANDS_INTRO, *_sections(build_parser(), {})]))
     sections = map(_script_section, oneliners.scripts().values())
     (folder / "oneliners.md").write_text("\n".join([ONELINERS_INTRO, *sections]))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import zipfile
 from pathlib import Path
 
 from auditlens.host.checks import CAP_BPF
@@ -18,7 +19,7 @@ _USUAL_PROGRAM = "/usr/local/bin/auditlens"
 def own_command() -> list[str]:
     """How to run this copy of auditlens."""
     program = os.path.abspath(sys.argv[0])
-    if program.endswith(".pyz"):
+    if zipfile.is_zipfile(program):  # the single-file collector
         return [sys.executable, program]
     return [program] if Path(program).name == "auditlens" else [sys.executable, "-m", "auditlens"]
 
@@ -50,7 +51,7 @@ def units(exporter: bool, command: list[str], sys_admin: bool) -> dict[str, str]
         text = (SHIPPED / name).read_text()
         if sys_admin:
             text = text.replace("CAP_SYSLOG", "CAP_SYSLOG CAP_SYS_ADMIN")
-        if command[-1].endswith(".pyz"):  # it unpacks itself, and its usual place is read-only
+        if zipfile.is_zipfile(command[-1]):  # it unpacks itself, and its usual place is read-only
             place = "CacheDirectory=auditlens\nEnvironment=SHIV_ROOT=%C/auditlens\n"
             text = text.replace("NoNewPrivileges=", f"{place}NoNewPrivileges=")
         return text.replace(_USUAL_PROGRAM, " ".join(map(_quoted, command)))

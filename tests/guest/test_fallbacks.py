@@ -3,8 +3,6 @@
 import json
 import shlex
 
-import pytest
-
 from support import FIXTURES
 from support.guests import LOOP, on
 
@@ -130,11 +128,26 @@ def test_bcc_is_picked_without_btf_and_writes_the_same_record(guest):
     assert guest.attached_probes() == ""
 
 
-@pytest.mark.slow
-@on("6.1-tracers")
+@on(slow=["6.1-tracers"])
 def test_bcc_counts_a_commands_calls_and_finds_the_head_alone(guest):
     command = f"auditlens latency --json --backend bcc -- {LOOP} getpid 3000"
     assert staged(guest, NO_DATA_SYMBOLS, command)["syscalls"][0]["samples"] == 3000
     doctor = staged(guest, f"{NO_BTF}; {NO_DATA_SYMBOLS}", "auditlens doctor --json")
     details = {check["name"]: check["detail"] for check in doctor["checks"]}
     assert "BCC" in details["btf"] and "rule pointer" in details["head"]
+
+
+TIME_TWICE = """
+import os
+from auditlens.probes.backends import Backend
+from auditlens.probes.entries import ListReader
+from auditlens.probes.latency import open_probe
+for _ in range(2):
+    with open_probe("auto", [], ListReader(Backend("bcc"))) as probe:
+        print(probe.measure(lambda: os.system("%s getpid 900"))["syscalls"][0]["samples"])
+"""
+
+
+@on(slow=["6.1-tracers"])
+def test_bcc_starts_each_measurement_from_zero(guest):
+    assert guest.check("python3", (TIME_TWICE % LOOP).encode()).split() == ["900", "900"]

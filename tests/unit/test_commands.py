@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+import zipfile
 
 from auditlens import oneliners, service
 from auditlens.cli import COMMANDS
@@ -27,10 +28,9 @@ def test_the_man_page_has_every_command(cli):
 
 
 def test_units_are_fitted_to_the_installation(cli, tmp_path):
-    text = service.units(False, ["/usr/bin/python3", '/a b/"5%.pyz'], True)[
-        "auditlens-record.service"
-    ]
-    assert 'ExecStart=-/usr/bin/python3 "/a b/\\x225%%.pyz" record' in text
+    zipfile.ZipFile(collector := tmp_path / 'a b"5%', "w").close()
+    text = service.units(False, ["/bin/python3", str(collector)], True)["auditlens-record.service"]
+    assert f'ExecStart=-/bin/python3 "{tmp_path}/a b\\x225%%" record' in text
     assert "SHIV_ROOT" in text and "CAP_SYSLOG CAP_SYS_ADMIN\n" in text
     assert cli("service", "--install", "--root", tmp_path).status == 0
     assert {path.suffix for path in tmp_path.glob("etc/systemd/system/*")} == {".service", ".timer"}

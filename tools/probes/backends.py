@@ -32,8 +32,8 @@ class Backend:
             return BpfObject(name, programs, targets, self.btf)
         if targets:
             raise BpfError("the BCC back end uses kprobes only")
-        if name == "latency" and not bcc.compiled().knows_contexts:
-            raise BpfError("the syscall's number was not found in audit_context")
+        if name == "latency":
+            bcc.compiled().ready_for_timing()
         return bcc.compiled()
 
 

@@ -79,7 +79,7 @@ class BccProgram:
             start_new_session=True,  # Ctrl-C must leave it to report
         )
         atexit.register(self._stop)
-        self.knows_contexts = self._find_context_members()
+        self._knows_contexts = self._find_context_members()
 
     def _stop(self) -> None:
         self._helper.kill()
@@ -113,6 +113,13 @@ class BccProgram:
         offsets = (4 * words.index(value) for value in wanted)
         self.map("context_offsets").set(0, (ctypes.c_uint32 * 2)(*offsets))
         return True
+
+    def ready_for_timing(self) -> None:
+        """Forget what an earlier user in this process timed."""
+        if not (self._knows_contexts or self._find_context_members()):
+            raise BpfError("the syscall's number was not found in audit_context")
+        for name in ("rows", "losses"):
+            self.ask("clear", name)
 
     def map(self, name: str) -> _Array:
         return _Array(self, name)

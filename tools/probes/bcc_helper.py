@@ -4,12 +4,16 @@ It compiles the program, then answers a line of JSON for each that it reads. Whe
 it ends, and the kernel detaches its probes.
 """
 
+import contextlib
 import ctypes
 import importlib
+import itertools
 import json
 import os
 import sys
 from typing import Any
+
+LARGEST_VALUE = 4096  # of the maps that are cleared
 
 
 class Server:
@@ -31,6 +35,12 @@ class Server:
 
     def set(self, name: str, index: int, value: str) -> None:
         self._access("bpf_update_elem", name, index, bytes.fromhex(value), 0)
+
+    def clear(self, name: str) -> None:
+        zeros = bytes(LARGEST_VALUE * self._cpus)
+        with contextlib.suppress(OSError):  # at the array's end
+            for index in itertools.count():
+                self._access("bpf_update_elem", name, index, zeros, 0)
 
     def attach(self, kind: str, place: str, program: str) -> None:
         getattr(self._bpf, "attach_" + kind)(place.encode(), fn_name=b"run_" + program.encode())
