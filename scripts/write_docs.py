@@ -38,6 +38,7 @@ def _spelling(action: argparse.Action) -> str:
     value = str(action.metavar or choices or action.dest.upper())
     if not action.option_strings:
         return value
+    value = f"[{value}]" if action.nargs == "?" else value
     return ", ".join(action.option_strings) + f" {value}" * (action.nargs != 0)
 
 

@@ -40,6 +40,7 @@ def test_tables_keep_text_as_text_and_read_back(cli, tmp_path):
     direct, through = (cli("correlate", p, "--json").json for p in (folder, tmp_path / "b.csv"))
     assert [p["pearson"] for p in through["pairs"]] == [p["pearson"] for p in direct["pairs"]]
     assert pd.read_csv(tmp_path / "b.csv")["label"][0].startswith("'=cmd")
+    assert cli("export", folder, "--json").json["rows"][0]["label"] == HOSTILE
     text = cli("export", folder, "--csv", "-", "--table", "entries").stdout
     assert next(csv.DictReader(io.StringIO(text)))["rule"].startswith("'-a always")
 

@@ -110,3 +110,9 @@ def test_addresses_read_the_same_however_they_are_written(slots, style, separato
 def test_bad_addresses_are_refused_by_name(text, words):
     with pytest.raises(AuditlensError, match=words):
         parse_addresses(text)
+
+
+@pytest.mark.parametrize("sign", ["INCOMPLETE: the list has over 1024 entries", "Lost 7 events"])
+def test_a_list_that_bpftrace_cut_short_is_refused(cli, tmp_path, sign):
+    (tmp_path / "list").write_text(f"Attaching 1 probe...\n0xffff888010000200\n{sign}\n")
+    assert "is not the whole list" in cli("skew", tmp_path / "list").stderr

@@ -26,7 +26,7 @@ COMMANDS = {
     "compare": "two groups of boots, such as two kernels",
     "replay": "time a recorded layout on this CPU against an even one",
     "rules": "lint, price, optimise and verify rule files",
-    "oneliners": "bpftrace one-liners, fitted to this kernel",
+    "oneliners": "one-liners for bpftrace, fitted to this kernel",
     "lab": "boot real kernels under QEMU",
     "export": "Prometheus metrics, or records as CSV or Parquet",
     "service": "print or install the systemd units that record every boot",

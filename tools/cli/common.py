@@ -17,7 +17,7 @@ def add_command(commands: Any, name: str, summary: str, example: str) -> argpars
     parser: argparse.ArgumentParser = commands.add_parser(
         name,
         help=summary,
-        description=f"{summary[0].upper()}{summary[1:]}.",
+        description=summary[0].upper() + summary[1:] + "." * (summary[-1] != "?"),
         epilog="example:\n" + "\n".join(f"  {line}" for line in example.splitlines()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

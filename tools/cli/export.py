@@ -46,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     to("--csv", metavar="FILE|-", help="a table of the records")
     to("--parquet", metavar="FILE", help="the same, with text exactly as recorded")
+    to("--json", action="store_true", help="print the same table as JSON")
     to("--alerts", action="store_true", help="print alert rules for Prometheus")
     to("--dashboard", action="store_true", help="print a dashboard for Grafana")
     add("--table", choices=TABLES, default="boots", help="what a row is (default: %(default)s)")
@@ -82,7 +83,7 @@ def _table(args: argparse.Namespace) -> None:
 
     records = open_records(args.paths or DEFAULT_DIR).records
     frame = getattr(frames, f"{args.table}_frame")(records)
-    encode = tables.as_csv if args.csv else tables.as_parquet
+    encode = tables.as_csv if args.csv else tables.as_json if args.json else tables.as_parquet
     _deliver(encode(frame), args.csv or args.parquet, records)
 
 
@@ -124,11 +125,12 @@ def _metrics(args: argparse.Namespace) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.live and (args.paths or args.csv or args.parquet):
+    as_table = args.csv or args.parquet or args.json
+    if args.live and (args.paths or as_table):
         raise AuditlensError("--live gives metrics of this host, and reads no records")
     if args.alerts or args.dashboard:
         _deliver((SHIPPED / ("alerts.yml" if args.alerts else "dashboard.json")).read_bytes(), None)
-    elif args.csv or args.parquet:
+    elif as_table:
         _table(args)
     else:
         _metrics(args)

@@ -1,4 +1,4 @@
-"""Records as CSV and Parquet."""
+"""Records as CSV, Parquet and JSON."""
 
 from __future__ import annotations
 
@@ -19,6 +19,10 @@ def as_csv(frame: pd.DataFrame) -> bytes:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     cells = {name: column.map(_inert) for name, column in frame.items()}
     return pd.DataFrame(cells).to_csv(index=False).encode()
+
+
+def as_json(frame: pd.DataFrame) -> bytes:
+    return f'{{"rows": {frame.convert_dtypes().to_json(orient="records")}}}\n'.encode()
 
 
 def as_parquet(frame: pd.DataFrame) -> bytes:
