@@ -126,7 +126,7 @@ done; true
 
 
 @on(slow=KERNELS)
-def test_2000_rules_5000_processes_and_a_reload(guest):
+def test_2000_rules_5000_processes_and_a_reload(guest, record_property):
     guest.spoiled = True
     rules = [f"-a always,exit -F arch=b64 -S reboot -F auid={7000 + n}" for n in range(1999)]
     guest.check("cp /bin/true short")
@@ -139,7 +139,7 @@ def test_2000_rules_5000_processes_and_a_reload(guest):
         )
         memory = list(map(int, guest.check(f"sh -s {top}", CHURN, timeout=1500).split()))
         profile = interrupt(guest, top)
-    print("resident kB after each 1,000 processes:", memory)
+    record_property("resident_kb", memory)
     logged = int(guest.check(f"grep -c 'SYSCALL.*key=.short' {AUDIT_LOG}"))
     assert [row["matches"] for row in profile["rules"] if row["key"]] == [logged] == [5000]
     assert len(profile["rules"]) == 2000 and not any(profile["dropped"].values())
