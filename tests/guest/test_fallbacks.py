@@ -5,6 +5,7 @@ import shlex
 
 from support import FIXTURES
 from support.guests import LOOP, on
+from support.monitor import assert_entries_are_the_kernels
 
 RECORD = "auditlens record -o - --duration 0.05"
 NO_BTF = "mount -t tmpfs none /sys/kernel/btf"
@@ -35,9 +36,8 @@ def staged(guest, setup, command):
 
 def same_addresses(guest, setup, options="", wrapper=""):
     """The record, and what `doctor` warns of."""
-    usual = json.loads(guest.check(RECORD))
     record = staged(guest, setup, f"{wrapper} {RECORD} {options}")
-    assert record["entries"] == usual["entries"] and record["entries"]
+    assert_entries_are_the_kernels(guest, record["entries"])
     checks = staged(guest, setup, f"{wrapper} auditlens doctor --json {options}")["checks"]
     return record, {c["name"]: c["detail"] for c in checks if c["status"] == "warn"}
 

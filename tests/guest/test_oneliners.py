@@ -8,6 +8,7 @@ import pytest
 
 from auditlens.lab.audit import AUDIT_LOG
 from support.guests import LOOP, on
+from support.monitor import walk_by_monitor
 
 CALLS = 5000
 QUICK_CASES = {("6.1-tracers", "script"), ("6.12-trixie-tracers", "line")}
@@ -46,8 +47,8 @@ def counts(output):
 
 
 @EVERY_PAIR
-def test_entries_and_sets_equal_the_record(guest, trace):
-    addresses = [e["address"] for e in guest.json("record -o - --duration 0.01")["entries"]]
+def test_entries_and_sets_equal_qemus_reading(guest, trace):
+    addresses = [hex(node) for node in walk_by_monitor(guest)]
     assert re.findall(r"0x\w+", trace("entries")) == addresses
     assert counts(trace("sets")) == Counter(str(int(a, 16) // 64 % 64) for a in addresses)
 

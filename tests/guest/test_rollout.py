@@ -65,7 +65,8 @@ def check_the_rest(guest):
     assert "unchanged since" in guest.check("journalctl -u auditlens-record")
 
 
-def test_three_reboots_give_three_records_and_a_report(own_guests, cli, tmp_path):
+@pytest.mark.parametrize("reboots", [1, pytest.param(3, marks=pytest.mark.slow)])
+def test_each_reboot_gives_one_record(own_guests, cli, tmp_path, reboots):
     subprocess.check_output([sys.executable, ROOT / "scripts/build_wheel.py", tmp_path / "dist"])
     files = {
         "dist": tmp_path / "dist",
@@ -77,17 +78,17 @@ def test_three_reboots_give_three_records_and_a_report(own_guests, cli, tmp_path
     with TestGuest(machine, 200) as guest:
         install(guest)
         reboot(guest)
-    for count in (1, 2, 3):
+    for count in range(1, reboots + 1):
         with TestGuest(machine, 200) as guest:
             boots.append(await_record(guest, count))
-            if count < 3:
+            if count < reboots:
                 reboot(guest)
                 continue
             check_the_rest(guest)
             texts = guest.check("cat /var/lib/auditlens/*").splitlines()
 
     records = [json.loads(text) for text in texts]
-    assert [record["boot_id"] for record in records] == boots and len(set(boots)) == 3
+    assert [record["boot_id"] for record in records] == boots and len(set(boots)) == reboots
     assert {(r["audit"]["enabled"], len(r["entries"])) for r in records} == {(2, 37)}
     assert all(record["latency"]["samples"] and record["bench"] for record in records)
     for number, text in enumerate(texts):

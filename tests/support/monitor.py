@@ -45,6 +45,7 @@ def exit_list_by_auditctl(guest):
 
 def assert_entries_are_the_kernels(guest, entries):
     walk = walk_by_monitor(guest)
+    assert walk
     assert [int(entry["address"], 16) for entry in entries] == walk
     assert [entry["key"] for entry in entries] == [key_at(guest, node) for node in walk]
     assert [entry["rule"] for entry in entries] == exit_list_by_auditctl(guest)
