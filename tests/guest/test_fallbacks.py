@@ -27,7 +27,7 @@ def without_symbols(pattern):
     return f"grep -vE '{pattern}' /proc/kallsyms >symbols; mount --bind symbols /proc/kallsyms"
 
 
-NO_DATA_SYMBOLS = without_symbols(" [^tT] ")
+NO_DATA_SYMBOLS = without_symbols(" [^tT] |audit_(filter_list|rules_list|inode_hash)")
 
 
 def staged(guest, setup, command):
