@@ -17,6 +17,7 @@ from typing import Any
 import auditlens.bpf
 from auditlens.analysis.errors import AuditlensError
 from auditlens.probes.loaded import BpfError, Value
+from auditlens.probes.perf_events import open_kprobe
 
 BUNDLED = Path(__file__).with_name("lib") / "libbpf.so.1"  # only a wheel has it
 
@@ -202,9 +203,11 @@ class BpfObject:
         """
         lib, handle = library(), self._programs[program]
         if function:
-            result = lib.bpf_program__attach_kprobe(handle, returns, function.encode())
-        elif perf_event is not None:
+            perf_event = open_kprobe(function, returns)
+        if perf_event is not None:
             result = lib.bpf_program__attach_perf_event(handle, perf_event)
+        elif function:
+            result = lib.bpf_program__attach_kprobe(handle, returns, function.encode())
         else:
             result = lib.bpf_program__attach(handle)
         link = _pointer(result, f"attach {program} {function}".strip())

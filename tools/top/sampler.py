@@ -5,20 +5,19 @@ from __future__ import annotations
 import ctypes
 import errno
 import os
-import platform
-import struct
+import random
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
-from auditlens.analysis import syscalls
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.profile.parts import BITS, part_of
 from auditlens.host import symbols
 from auditlens.probes.libbpf import BpfObject
+from auditlens.probes.perf_events import open_timer, set_rate
 
 TEXT_BYTES = 1 << 18  # as in bpf/top/sampler.h
-PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, PERF_FLAG_FD_CLOEXEC = 1, 0, 8
-ATTRIBUTES_BYTES = 112
+VARY_SECONDS, VARY_BY = 0.2, 0.02
 
 
 def fill_parts(bpf: BpfObject) -> int:
@@ -35,30 +34,38 @@ def fill_parts(bpf: BpfObject) -> int:
 
 def _open_timer(cpu: int, hz: float) -> int | None:
     """None for a CPU that is offline."""
-    head = struct.pack(
-        "IIQQ", PERF_TYPE_SOFTWARE, ATTRIBUTES_BYTES, PERF_COUNT_SW_CPU_CLOCK, round(1e9 / hz)
-    )
-    number = syscalls.numbers(platform.machine())["perf_event_open"]
-    rest = map(ctypes.c_long, (-1, cpu, -1, PERF_FLAG_FD_CLOEXEC))
-    fd = int(
-        ctypes.CDLL(None, use_errno=True).syscall(
-            number, head.ljust(ATTRIBUTES_BYTES, b"\0"), *rest
-        )
-    )
-    if fd >= 0:
-        return fd
-    if ctypes.get_errno() == errno.ENODEV:
-        return None
-    raise AuditlensError(
-        f"cannot sample CPU {cpu}: {os.strerror(ctypes.get_errno())}",
-        "run as root; where kernel.perf_event_paranoid is above 2, this needs CAP_SYS_ADMIN",
-    )
+    try:
+        return open_timer(cpu, hz)
+    except OSError as error:
+        if error.errno == errno.ENODEV:
+            return None
+        raise AuditlensError(
+            f"cannot sample CPU {cpu}: {error.strerror}",
+            "run as root; where kernel.perf_event_paranoid is above 2, this needs CAP_SYS_ADMIN",
+        ) from error
+
+
+class Timers:
+    """A fixed period can fall into step with a steady loop, and keep hitting the same code."""
+
+    def __init__(self, hz: float) -> None:
+        self.fds: list[int] = []
+        self._hz, self._last = hz, time.monotonic()
+
+    def vary(self) -> None:
+        if (now := time.monotonic()) - self._last >= VARY_SECONDS:
+            self._last, hz = now, self._hz * random.uniform(1 - VARY_BY, 1 + VARY_BY)
+            for fd in self.fds:
+                with suppress(OSError):  # its CPU has gone offline
+                    set_rate(fd, hz)
 
 
 @contextmanager
-def sampling(bpf: BpfObject, hz: float) -> Iterator[None]:
+def sampling(bpf: BpfObject, hz: float) -> Iterator[Timers]:
+    timers = Timers(hz)
     with ExitStack() as stack:
         for cpu in range(os.sysconf("SC_NPROCESSORS_CONF")):
             if (fd := _open_timer(cpu, hz)) is not None:
                 stack.enter_context(bpf.attached("sample", perf_event=fd))
-        yield
+                timers.fds.append(fd)
+        yield timers

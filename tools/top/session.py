@@ -119,7 +119,7 @@ class Session:
             pair_ns = self.programs.prices.added_ns
             self._start_bursts("records", self.programs.records, pair_ns / 2, RECORDS_SHARE)
             self._start_bursts("walks", self.programs.walks, pair_ns, WALKS_SHARE)
-        self._links.enter_context(sampling(self.programs, self.hz))
+        self._timers = self._links.enter_context(sampling(self.programs, self.hz))
         self.startup_cpu_s = time.process_time()
         self._start = self._last_read = time.monotonic()
 
@@ -153,6 +153,7 @@ class Session:
         end = time.monotonic() + seconds
         while (left := end - time.monotonic()) > 0 and not ended():
             time.sleep(max(min(left, LONGEST_WAIT, *(b.step() for b in self.bursts.values())), 0))
+            self._timers.vary()
             if time.monotonic() - self._last_read >= READ_SECONDS:
                 for bursts in self.bursts.values():
                     bursts.step()
