@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 SAVED_SECONDS = 2.0  # of credit, to start a burst; twice as much can be saved up
 WORST_LOAD = 0.5  # of a CPU: what the probes could take if calls suddenly began
 SHORTEST_BURST = 0.002
+QUIET_AFTER, QUIET_WAIT = 0.05, 0.1  # with no runs for that long, checking more often is the cost
 
 
 @dataclass
@@ -32,12 +33,14 @@ class Bursts:
     _owed_s: float = 0.0  # for attaching; charged afterwards, so that a burst is never empty
     _last_runs: list[int] = field(default_factory=list)
     _last_time: float = 0.0
+    _quiet_s: float = 0.0
 
     def _settle(self, counting: bool) -> None:
         now, runs = time.monotonic(), self.runs()
         elapsed, self._last_time = now - self._last_time, now
         new = [after - before for before, after in zip(self._last_runs, runs)] or [0]
         self._last_runs = runs
+        self._quiet_s = self._quiet_s + elapsed if counting and not any(new) else 0.0
         cost = min(max(new) * self.run_s, elapsed)
         self.spent_s += cost
         self._credit = min(
@@ -81,5 +84,6 @@ class Bursts:
         elif not self._links and self._credit >= SAVED_SECONDS * self.share:
             self._attach()
         if self._links:
-            return max(self._credit / WORST_LOAD, SHORTEST_BURST)
+            least = QUIET_WAIT if self._quiet_s >= QUIET_AFTER else SHORTEST_BURST
+            return max(self._credit / WORST_LOAD, least)
         return SAVED_SECONDS - self._credit / self.share
