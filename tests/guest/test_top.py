@@ -80,8 +80,8 @@ def test_evaluations_equal_the_tracers_count(guest):
     watch = "auditlens top --json --continuous --duration 60 --pid"
     with guest.running("./job -S job.py") as pid, guest.running(f"{watch} {pid}") as top:
         guest.check(
-            f"until ls -l /proc/{top}/fd | grep -q perf_event && grep -q 'sleep'"
-            f" /proc/{top}/wchan; do sleep 0.3; done; sleep 2"
+            f"until ls -l /proc/{top}/fd | grep -q perf_event && grep -q hrtimer"
+            f" /proc/{top}/stack; do sleep 0.3; done; sleep 2"
         )
         guest.check(f"echo >/sys/kernel/tracing/trace; kill -USR1 {pid}; sleep 2")
         traced = int(guest.check("grep -c evaluate: /sys/kernel/tracing/trace"))

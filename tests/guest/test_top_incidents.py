@@ -48,8 +48,10 @@ def test_a_stopped_auditd_with_a_small_backlog(guest):
         profile = guest.json(TOP)
     guest.check("kill -CONT $(pidof auditd)")
     assert profile["verdict"] == "backlog" and "auditd is stopped" in profile["summary"]
-    sleeper = max(profile["processes"], key=lambda row: row["asleep_s"])
-    assert sleeper["pid"] == pid and profile["backlog"]["asleep_s"] > 1
+    # Kernel threads that write records sleep too, and the job's wait may not have ended yet.
+    slept = {row["pid"] for row in profile["processes"] if row["asleep_s"] > 0.5}
+    assert pid in slept or f"loop ({pid})" in profile["backlog"]["asleep_now"]
+    assert any(f"loop ({pid})" in sentence for sentence in profile["evidence"])
 
 
 @SOME

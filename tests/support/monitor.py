@@ -23,8 +23,10 @@ def key_at(guest, entry):
     return text.partition(b"\0")[0].decode().replace("\x01", ",")
 
 
-def walk_by_monitor(guest):
-    head = int(guest.check("grep ' audit_filter_list$' /proc/kallsyms").split()[0], 16) + 4 * 16
+def walk_by_monitor(guest, first=None):
+    """Debian's 6.1 for arm64 names no data, so there the head is the node before `first`."""
+    symbol = guest.run("grep ' audit_filter_list$' /proc/kallsyms").stdout.split()
+    head = int(symbol[0], 16) + 4 * 16 if symbol else peek(guest, first + 8)[0]
     nodes = [head]
     while (node := peek(guest, nodes[-1])[0]) != head:
         nodes.append(node)
@@ -44,8 +46,7 @@ def exit_list_by_auditctl(guest):
 
 
 def assert_entries_are_the_kernels(guest, entries):
-    walk = walk_by_monitor(guest)
-    assert walk
+    walk = walk_by_monitor(guest, int(entries[0]["address"], 16))
     assert [int(entry["address"], 16) for entry in entries] == walk
     assert [entry["key"] for entry in entries] == [key_at(guest, node) for node in walk]
     assert [entry["rule"] for entry in entries] == exit_list_by_auditctl(guest)
