@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import random
+
 from auditlens.analysis.skew import Geometry, even_counts
 from auditlens.bench.replay import Walk, replay, replay_cpu
 from auditlens.host.facts import l1d_geometry
@@ -11,11 +13,12 @@ GETPID = 39
 
 
 def _walk(counts: list[int]) -> Walk:
-    """Entries packed into as few pages as the counts allow, as a slab would hold them."""
+    """As a slab holds them: in few pages, and shuffled. A steady stride would be prefetched."""
     pages = range(max(counts))
     addresses = [
         4096 * page + 512 * slot for page in pages for slot, n in enumerate(counts) if page < n
     ]
+    random.Random(1).shuffle(addresses)
     return Walk.of_addresses(addresses, GETPID)
 
 

@@ -144,7 +144,8 @@ from auditlens.probes.entries import ListReader
 from auditlens.probes.latency import open_probe
 for _ in range(2):
     with open_probe("auto", [], ListReader(Backend("bcc"))) as probe:
-        print(probe.measure(lambda: os.system("%s getpid 900 >/dev/null"))["syscalls"][0]["samples"])
+        latency = probe.measure(lambda: os.system("%s getcpu 900 >/dev/null"))
+    print(latency["syscalls"][0]["samples"])
 """
 
 

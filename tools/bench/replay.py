@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ from auditlens.analysis.placement import even_positions, recorded_positions
 from auditlens.analysis.schema import Layout, Record
 from auditlens.analysis.skew import HIGHEST_SYSCALL, USUAL_LAYOUT, Geometry, record_addresses
 from auditlens.bench.native import binary, run_json
+
+LEAST_SECONDS = 3.0  # another thread on the same core shares the L1d, and comes and goes
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,9 @@ def replay_cpu() -> int:
 
 
 def replay(walks: Iterable[Walk], geometry: Geometry) -> list[tuple[float, float]]:
-    """For each walk, ns as recorded and ns when even. `geometry` is this CPU's."""
+    """For each walk, its best ns as recorded and when even. `geometry` is this CPU's."""
     text = "\n".join(walk.program_input(geometry) for walk in walks)
-    timed = run_json([binary("replay")], replay_cpu(), text.encode())
-    return [(recorded, even) for recorded, even in timed["ns"]]
+    end, passes = time.monotonic() + LEAST_SECONDS, list[list[list[float]]]()
+    while not passes or time.monotonic() < end:
+        passes.append(run_json([binary("replay")], replay_cpu(), text.encode())["ns"])
+    return [(min(t[0] for t in times), min(t[1] for t in times)) for times in zip(*passes)]
