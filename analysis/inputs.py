@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import sys
 from pathlib import Path
 
@@ -23,7 +24,8 @@ def read_input(path: str | Path, limit: int = MAX_INPUT_BYTES, verbatim: bool = 
         ) as stream:
             data = stream.read(limit + 1)
     except OSError as error:
-        fix = "run with sudo" if isinstance(error, PermissionError) else ""
+        fixes = {errno.EACCES: "run with sudo", errno.EISDIR: "name one file in it"}
+        fix = fixes.get(error.errno or 0, "")
         raise AuditlensError(f"cannot read {name}: {error.strerror}", fix) from error
     if len(data) > limit:
         raise AuditlensError(f"{name} is larger than the limit of {limit >> 20} MiB")

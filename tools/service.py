@@ -13,7 +13,7 @@ from auditlens.host.facts import read_text
 SHIPPED = Path(__file__).with_name("shipped")  # the build copies packaging/ here
 UNIT_DIR = "etc/systemd/system"
 TIMER, EXPORTER = "auditlens-record.timer", "auditlens-export.service"
-_USUAL_PROGRAM = "/usr/local/bin/auditlens"
+USUAL_PROGRAM = "/usr/local/bin/auditlens"
 
 
 def own_command() -> list[str]:
@@ -54,7 +54,7 @@ def units(exporter: bool, command: list[str], sys_admin: bool) -> dict[str, str]
         if zipfile.is_zipfile(command[-1]):  # it unpacks itself, and its usual place is read-only
             place = "CacheDirectory=auditlens\nEnvironment=SHIV_ROOT=%C/auditlens\n"
             text = text.replace("NoNewPrivileges=", f"{place}NoNewPrivileges=")
-        return text.replace(_USUAL_PROGRAM, " ".join(map(_quoted, command)))
+        return text.replace(USUAL_PROGRAM, " ".join(map(_quoted, command)))
 
     names = ["auditlens-record.service", TIMER, *[EXPORTER] * exporter]
     return {name: fitted(name) for name in names}

@@ -32,7 +32,9 @@ def test_units_are_fitted_to_the_installation(cli, tmp_path):
     text = service.units(False, ["/bin/python3", str(collector)], True)["auditlens-record.service"]
     assert f'ExecStart=-/bin/python3 "{tmp_path}/a b\\x225%%" record' in text
     assert "SHIV_ROOT" in text and "CAP_SYSLOG CAP_SYS_ADMIN\n" in text
-    assert cli("service", "--install", "--root", tmp_path).status == 0
+    assert "systemctl --root" in cli("service", "--install", "--root", tmp_path).stdout
+    unit = (tmp_path / "etc/systemd/system/auditlens-record.service").read_text()
+    assert "ExecStart=-/usr/local/bin/auditlens record" in unit
     assert {path.suffix for path in tmp_path.glob("etc/systemd/system/*")} == {".service", ".timer"}
 
 

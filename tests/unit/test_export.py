@@ -49,6 +49,8 @@ def test_mistakes_are_refused_and_lose_nothing(cli, tmp_path):
     folder = write_records(tmp_path, [make_record(), make_record(boot=1) | {"host": "other"}])
     before = (record := folder / "r00000.json").read_bytes()
     assert "2 hosts" in cli("export", folder).stderr
+    assert "needs a format" in cli("export", record, "--table", "entries").stderr
+    assert "name one file" in cli("skew", folder).stderr
     for option in ("--csv", "--parquet", "--textfile"):
         assert cli("export", record, option, record).status == 2
     assert record.read_bytes() == before

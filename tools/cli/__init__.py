@@ -25,7 +25,7 @@ COMMANDS = {
     "correlate": "does cost follow layout across boots?",
     "compare": "two groups of boots, such as two kernels",
     "replay": "time a recorded layout on this CPU against an even one",
-    "rules": "lint, price, optimise and verify rule files",
+    "rules": "rule files: lint, cost, optimize and verify",
     "oneliners": "one-liners for bpftrace, fitted to this kernel",
     "lab": "boot real kernels under QEMU",
     "export": "Prometheus metrics, or records as CSV or Parquet",

@@ -53,7 +53,9 @@ def _group(name: str, args: argparse.Namespace) -> pd.DataFrame:
     if value not in known:
         raise AuditlensError(
             f"no boot in {args.source} has {name}",
-            f"choose from: {', '.join(known[:20]) or 'none'}",
+            f"choose from: {', '.join(known[:20])}"
+            if known
+            else "label them with `record --label`",
         )
     return boots[boots[key] == value]
 

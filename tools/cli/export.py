@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     to("--json", action="store_true", help="print the same table as JSON")
     to("--alerts", action="store_true", help="print alert rules for Prometheus")
     to("--dashboard", action="store_true", help="print a dashboard for Grafana")
-    add("--table", choices=TABLES, default="boots", help="what a row is (default: %(default)s)")
+    add("--table", choices=TABLES, help="what a table's row is (default: boots)")
     add("--live", action="store_true", help="take metrics from this host now, not from records")
     add(
         "--duration",
@@ -82,7 +82,7 @@ def _table(args: argparse.Namespace) -> None:
     from auditlens.export import tables
 
     records = open_records(args.paths or DEFAULT_DIR).records
-    frame = getattr(frames, f"{args.table}_frame")(records)
+    frame = getattr(frames, f"{args.table or TABLES[0]}_frame")(records)
     encode = tables.as_csv if args.csv else tables.as_json if args.json else tables.as_parquet
     _deliver(encode(frame), args.csv or args.parquet, records)
 
@@ -128,6 +128,8 @@ def run(args: argparse.Namespace) -> int:
     as_table = args.csv or args.parquet or args.json
     if args.live and (args.paths or as_table):
         raise AuditlensError("--live gives metrics of this host, and reads no records")
+    if args.table and not as_table:
+        raise AuditlensError("--table needs a format", "add --csv, --parquet or --json")
     if args.alerts or args.dashboard:
         _deliver((SHIPPED / ("alerts.yml" if args.alerts else "dashboard.json")).read_bytes(), None)
     elif as_table:

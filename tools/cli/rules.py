@@ -174,7 +174,7 @@ def run_optimize(args: argparse.Namespace) -> int:
     ):
         raise AuditlensError(
             f"in {args.file}, {output.name} would load as well as the rules that it replaces",
-            "write it elsewhere",
+            "write it elsewhere, and move the old files out before you put it there",
         )
     result = optimize(rules, args.fast, setting.rates)
     for doubt in result.check.doubts:

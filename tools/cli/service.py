@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import shlex
 from pathlib import Path
 
 from auditlens import service
@@ -15,25 +16,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--install", action="store_true", help=f"write them to /{service.UNIT_DIR}")
     add("--exporter", action="store_true", help="also the unit that serves live metrics")
-    add("--root", default="/", type=Path, metavar="DIR", help="install into this mounted image")
+    add(
+        "--root",
+        default="/",
+        type=Path,
+        metavar="DIR",
+        help=f"install into this mounted image, which has {service.USUAL_PROGRAM}",
+    )
     add_json(parser)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
-    command = service.own_command()
+    here = args.root.resolve() == Path("/")
+    command = service.own_command() if here else [service.USUAL_PROGRAM]
     units = service.units(args.exporter, command, service.needs_sys_admin())
     if not args.install:
         lines = (line for name, text in units.items() for line in f"# {name}\n{text}".split("\n"))
         emit(args, {"units": units}, lines)
         return 0
-    if os.stat(command[0]).st_uid:
+    if here and os.stat(command[0]).st_uid:
         warn(f"the units run {command[0]} as root, and root does not own it")
     paths = [args.root / service.UNIT_DIR / name for name in units]
     for path in paths:
         write_atomically(path, units[path.name].encode(), private=False)
     start = " ".join(name for name in (service.TIMER, service.EXPORTER) if name in units)
     enable = f"systemctl daemon-reload && systemctl enable --now {start}"
+    if not here:
+        enable = f"systemctl --root {shlex.quote(str(args.root))} enable {start}"
     written = [str(path) for path in paths]
     emit(args, {"written": written, "next": enable}, [*written, f"To start them: {enable}"])
     return 0
