@@ -11,7 +11,9 @@ RECORD = "record -o - --duration 0.05"
 
 
 @on(*KERNELS)
-@pytest.mark.parametrize("rules", ["mixed.rules", "neo23x0-audit.rules"])
+@pytest.mark.parametrize(
+    "rules", ["mixed.rules", pytest.param("neo23x0-audit.rules", marks=pytest.mark.slow)]
+)
 def test_entries_equal_independent_readings(guest, rules):
     path = FIXTURES / rules if rules == "mixed.rules" else shared(f"rules/{rules}")
     guest.rules(path.read_text())

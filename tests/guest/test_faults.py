@@ -58,9 +58,9 @@ def meanwhile(guest, fault):
     return guest.run(f"{RECORD} 3 & {UNTIL_ATTACHED}; {fault}; wait $!")
 
 
-@on("6.1")
-@pytest.mark.parametrize("kills", [3, pytest.param(50, marks=pytest.mark.slow)])
-def test_kill_9_at_random_moments(guest, kills, record_property):
+@on(slow=["6.1"])
+def test_kill_9_at_50_random_moments(guest, record_property):
+    kills = 50
     output = guest.check("python3", KILL_AT_RANDOM.format(RECORD, kills=kills).encode(), 600)
     record_property("killed", killed := output.count("status -9"))
     assert killed >= kills // 2 and 2 <= len(records(guest)) <= 2 + kills
@@ -92,7 +92,7 @@ def test_rules_reloaded_mid_record(guest):
     assert_stopped_cleanly(guest, done, "the rules were reloaded during the recording")
 
 
-@on("6.1")
+@on(slow=["6.1"])
 def test_a_cpu_taken_offline(guest):
     done = meanwhile(guest, "echo 0 >/sys/devices/system/cpu/cpu1/online")
     assert_stopped_cleanly(guest, done, "the online CPUs changed from 0-1 to 0")

@@ -43,6 +43,7 @@ def test_exec_relays_output_and_status_and_has_no_network(cli, tmp_path):
     assert done.stderr.endswith("oops\n")
 
 
+@pytest.mark.slow
 def test_a_hung_guest_is_killed_and_its_console_shown(cli):
     hang = "echo '<0>last words' >/dev/kmsg; sleep 9999"
     done = cli("lab", "exec", "--timeout", 35, "--", hang)
@@ -51,6 +52,7 @@ def test_a_hung_guest_is_killed_and_its_console_shown(cli):
     assert "] last words" in done.stderr or "still booting" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_kernel_file_and_arguments_can_be_compared(cli, tmp_path):
     options = ["--kernel", kernel_image("6.1", "x86_64"), "--icount", "--boots", 1]
     cli("lab", "run", *options, "--append", "audit=0", "-o", tmp_path / "off")

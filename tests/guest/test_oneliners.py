@@ -11,7 +11,7 @@ from support.guests import LOOP, on
 from support.monitor import walk_by_monitor
 
 CALLS = 5000
-QUICK_CASES = {("6.1-tracers", "script"), ("6.12-trixie-tracers", "line")}
+QUICK_CASES = {("6.1-tracers", "script")}
 EVERY_PAIR = pytest.mark.parametrize(
     ("guest", "trace"),
     [

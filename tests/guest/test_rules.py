@@ -70,6 +70,7 @@ def test_awkward_lines_are_read_as_auditctl_reads_them(guest, version):
     assert_read_as_the_kernel_has_it(guest, FIXTURES / "awkward.rules", Target(auditctl=version))
 
 
+@pytest.mark.slow
 @BOTH_AUDITCTLS
 def test_public_sets_are_read_as_auditctl_reads_them(guest, version):
     number = message_types(guest)
@@ -91,7 +92,7 @@ def test_public_sets_log_the_same_once_optimised(guest, version, name, record_pr
     assert len(trial.exercised) >= 9 * len(trial.unexercised)
 
 
-@BOTH_AUDITCTLS
+@on("6.12", slow=["7.x"])
 @pytest.mark.parametrize(
     "first", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(4, 200, 4))]
 )

@@ -90,7 +90,7 @@ def test_evaluations_equal_the_tracers_count(guest):
     assert sum(row["evaluations"] for row in profile["rules"]) == traced > 150
 
 
-@on("6.12")
+@on(slow=["6.12"])
 def test_a_cgroup_and_a_saved_profile(guest, cli, tmp_path):
     guest.check(f"mkdir -p /sys/fs/cgroup/shop/web; cp {LOOP} '<b>[red]'")
     inside = "sh -c 'echo $$ >/sys/fs/cgroup/shop/web/cgroup.procs; exec ./?b* getpid 100 600'"

@@ -2,7 +2,7 @@
 
 from support.guests import LOOP, on
 
-SOME = on("5.10", "6.12", slow=["6.1", "7.x"])
+SOME = on("6.12", slow=["5.10", "6.1", "7.x"])
 TOP = "top --json --duration 2.5"
 FILE_JOB = f"{LOOP} -d /work/tree open-close 100 600"
 
