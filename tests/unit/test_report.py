@@ -7,6 +7,7 @@ from scipy import stats
 
 from auditlens.analysis import load_boots, load_entries, load_latency
 from auditlens.cli import COMMANDS
+from auditlens.report.text import number
 from support import FIXTURES
 from support.records import make_record, write_records
 
@@ -89,3 +90,7 @@ def test_every_help_has_an_example(cli, capfd, command):
     with pytest.raises(SystemExit):
         cli(command, "--help")
     assert f"auditlens {command}" in capfd.readouterr().out.partition("example:")[2]
+
+
+def test_a_figure_that_rounds_to_zero_has_no_sign():
+    assert [number(value, 1) for value in (-0.04, -0.06, None)] == ["0.0", "-0.1", "-"]

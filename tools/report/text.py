@@ -39,7 +39,9 @@ def not_measured_lines(reasons: Mapping[str, str]) -> list[str]:
 
 def number(value: float | None, digits: int = 0, suffix: str = "") -> str:
     """Unknown shows as a dash."""
-    return "-" if value is None or value != value else f"{value:,.{digits}f}{suffix}"
+    if value is None or value != value:
+        return "-"
+    return f"{round(value, digits) + 0:,.{digits}f}{suffix}"  # adding 0 turns -0.0 into 0.0
 
 
 def plural(count: int, noun: str) -> str:
