@@ -41,7 +41,7 @@ def _one_set(guest: Guest, name: str, target: Target) -> list[Figure]:
         for call in ("getpid", "read"):
             walk = cost[call] - floor[call]
             figures.append(Figure(case, f"{call} walk", walk))
-            # Once a file system has a watch, a read on it also pays a fixed cost off the list.
+            # Under these sets a read also pays a fixed cost that does not vary with the list.
             bounds = (0.8, 1.2) if call == "getpid" else ()
             ratio = model.named(call).instructions / walk
             figures.append(Figure(case, f"{call} predicted / measured", ratio, *bounds))

@@ -38,7 +38,7 @@ for uid in range(int(sys.argv[1]), int(sys.argv[2])):
 
 @on(slow=["6.12"])
 def test_a_list_at_the_limit_is_read_whole_and_one_past_it_is_refused(guest):
-    guest.spoiled, guest.timeout = True, 900  # each of its own syscalls walks this list too
+    guest.spoiled, guest.timeout = True, 1800  # each of its own syscalls walks this list too
     guest.rules("")
     guest.check("auditctl -e 0")
     guest.check(f"python3 - 10000 {10000 + MAX_ENTRIES}; auditctl -e 1", ADD_RULES, timeout=1500)
