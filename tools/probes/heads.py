@@ -54,9 +54,9 @@ def _caught(backend: Backend, target: Target, anyone: bool) -> Iterator[int]:
         caught = (c_uint64 * 4)(0 if anyone else threading.get_native_id())
         bpf.map("caught").set(0, caught)
         with bpf.attached(program, "" if typed else function):
-            for poll in range(POLLS if anyone else 1):
-                if anyone and not poll:
-                    _provoke()
+            if anyone:
+                _provoke()
+            for _ in range(POLLS if anyone else 1):
                 time.sleep(WAIT_SECONDS / POLLS)
                 yield from bpf.map("caught").get(0, caught)[1:]
 

@@ -93,7 +93,7 @@ class LatencyProbe:
         """What the probes report for a function that does nothing: the best round's mean."""
         logged = flood_risk(rules, symbols.CALIBRATION_SYSCALL)
         calls = CALIBRATION_CALLS_IF_LOGGED if logged else CALIBRATION_CALLS
-        means, before = [], self._row(ROW_CALIBRATION)
+        means, before = [], Timings()
         for _ in range(CALIBRATION_ROUNDS):
             run_json([binary("loop"), "calibrate", str(calls)])
             after = self._row(ROW_CALIBRATION)
