@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Union, cast
 
@@ -81,6 +81,11 @@ def read_record(path: str | Path) -> Record:
 class RecordSet:
     records: dict[str, Record]  # by path
     skipped: list[AuditlensError]
+    copies: list[str] = field(default_factory=list)  # paths that were taken out of `records`
+
+    @property
+    def paths(self) -> list[str]:
+        return [*self.records, *self.copies]
 
 
 def record_files(paths: Paths) -> list[Path]:
@@ -95,6 +100,19 @@ def record_files(paths: Paths) -> list[Path]:
         for file in sorted(path.rglob("*.json")) if path.is_dir() else [path]:
             files[file.absolute()] = file
     return list(files.values())
+
+
+def copies_in(records: Mapping[str, Record]) -> list[str]:
+    """The paths whose record equals an earlier one. A copy is not another measurement."""
+    by_moment: dict[tuple[str, str], list[Record]] = {}
+    copies = []
+    for path, record in records.items():
+        same_moment = by_moment.setdefault((record["boot_id"], record["recorded_at"]), [])
+        if record in same_moment:
+            copies.append(path)
+        else:
+            same_moment.append(record)
+    return copies
 
 
 def read_records(paths: Paths) -> RecordSet:

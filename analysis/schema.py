@@ -5,7 +5,7 @@ docs/record-format.md describes each key. A key added to format 1 must be option
 
 from typing import Optional, TypedDict
 
-from auditlens.analysis.profile.schema import Profile
+from auditlens.analysis.profile.schema import Profile, WayTaken
 
 FORMAT = 1
 MAX_ENTRIES = 16384
@@ -53,8 +53,8 @@ class Layout(TypedDict):
 
 
 class Collector(TypedDict):
-    backend: str  # "libbpf" or "bcc"
-    types: str  # "kernel BTF", "BTF file" or "headers"
+    backend: str  # "libbpf", "bcc" or "kcore"
+    types: str  # "kernel BTF", "BTF file", "headers" or "assumed"
     head: str  # "kallsyms", "probe argument" or "rule pointer"
     trigger: str  # "on demand" or "tracepoint"
 
@@ -131,6 +131,8 @@ class _OptionalParts(TypedDict, total=False):
     collector: Collector
     lab: Lab
     profile: Profile
+    way: WayTaken
+    disturbed_by: str  # another run's probes, for which `latency` and `bench` are null
 
 
 class Record(_OptionalParts):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -92,8 +92,9 @@ class Skew:
     overflowing_sets: list[OverflowingSet]
     second_line: SecondLine | None
     context_set: int | None
-    layout_source: str  # "btf" or "assumed"
+    layout_source: str  # "btf", "headers" or "assumed"
     uncertain: bool  # the set index reaches above the page offset
+    locked: bool = False  # by -e 2, so that the layout stays until the next boot
 
     @property
     def verdict(self) -> str:
@@ -105,6 +106,16 @@ class Skew:
 
     def as_json(self) -> dict[str, Any]:
         return {"verdict": self.verdict, **asdict(self)}
+
+
+def how_to_redraw(locked: bool) -> str:
+    if locked:
+        return "The rules are locked (-e 2), so only a reboot draws a new layout."
+    return "Reloading the rules draws a new layout."
+
+
+def is_locked(record: Record) -> bool:
+    return (record["audit"] or {}).get("enabled") == 2
 
 
 def spread_of(counts: Sequence[int]) -> float:
@@ -218,10 +229,13 @@ def analyse_record(record: Record, geometry: Geometry | None = None) -> Skew | N
     geometry = geometry or next(iter(record_geometries(record)), None)
     if record["entries"] is None or geometry is None:
         return None
-    return analyse_layout(
+    skew = analyse_layout(
         record_addresses(record),
         geometry,
         record["layout"],
         [entry["rule"] for entry in record["entries"]],
         int(record["context"], 16) if record["context"] else None,
     )
+    if "collector" in record and record["collector"]["types"] == "assumed":
+        skew = replace(skew, layout_source="assumed")
+    return replace(skew, locked=is_locked(record))

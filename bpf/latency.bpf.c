@@ -12,6 +12,13 @@
 DEFINE_MAP(config, MAP_ARRAY, struct config, 1);
 DEFINE_MAP(slots, MAP_ARRAY, struct slot, SLOTS);
 DEFINE_MAP(rows, MAP_PERCPU_ARRAY, struct row, ROWS);
+#ifndef WITH_BCC
+/*
+ * `rows` takes half a megabyte for each CPU. On a host with many, the loader shrinks it to nothing
+ * and makes room here instead, for several groups of CPUs that each share a set of rows.
+ */
+DEFINE_MAP(shared_rows, MAP_ARRAY, struct row, 1);
+#endif
 DEFINE_MAP(losses, MAP_ARRAY, struct losses, 1);
 
 static __always_inline struct config *config_for(u32 tgid)
@@ -58,7 +65,14 @@ static __always_inline int end(u64 now, u32 tid, u64 switches)
 	}
 	row = lookup(&rows, slot->row);
 	if (row)
-		add_sample(row, slot, now, switches != slot->switches);
+		add_sample(row, slot, now, switches != slot->switches, 0);
+#ifndef WITH_BCC
+	else if (slot->row < ROWS) {
+		row = lookup(&shared_rows, bpf_get_smp_processor_id() % CPU_GROUPS * ROWS + slot->row);
+		if (row)
+			add_sample(row, slot, now, switches != slot->switches, 1);
+	}
+#endif
 	slot->start_ns = 0;
 	return 0;
 }

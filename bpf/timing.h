@@ -10,6 +10,7 @@
 
 #define SLOTS 16384
 #define BUCKETS 208
+#define CPU_GROUPS 64
 
 /* Rows below ROW_OTHER are native syscall numbers. */
 enum { ROW_OTHER = 509, ROW_COMPAT, ROW_CALIBRATION, ROWS, ROW_IGNORED };
@@ -68,22 +69,27 @@ static __always_inline u64 bucket_of(u64 ns)
 	return base + ns;
 }
 
-static __always_inline void add_sample(struct row *row, struct slot *slot, u64 now, int preempted)
+#define ADD(shared, place, amount) \
+	((shared) ? (void)__sync_fetch_and_add(&(place), amount) : (void)((place) += (amount)))
+
+/* `shared` is a constant, which says whether other CPUs write to this row. */
+static __always_inline void add_sample(struct row *row, struct slot *slot, u64 now, int preempted,
+				       int shared)
 {
 	volatile u64 *scratch = &slot->start_ns;
 	u64 ns = now - slot->start_ns, bucket;
 
-	row->samples++;
+	ADD(shared, row->samples, 1);
 	if (preempted) {
-		row->preempted++;
+		ADD(shared, row->preempted, 1);
 		return;
 	}
-	row->sum_ns += ns;
+	ADD(shared, row->sum_ns, ns);
 	if (ns > row->max_ns)
 		row->max_ns = ns;
 	/* Verifiers up to 6.1 derive impossible bounds for the bucket. Through memory, it has none. */
 	*scratch = bucket_of(ns);
 	bucket = *scratch;
 	if (bucket < BUCKETS)
-		row->buckets[bucket]++;
+		ADD(shared, row->buckets[bucket], 1);
 }

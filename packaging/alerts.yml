@@ -39,7 +39,7 @@ groups:
           severity: info
         annotations:
           summary: This boot drew a layout that overflows a cache set
-          description: "Reloading the rules draws again. `auditlens replay` says what the layout costs."
+          description: "A reboot draws again. `auditlens replay` says what the layout costs."
       - alert: AuditlensBlind
         expr: auditlens_up == 0
         for: 30m

@@ -96,7 +96,7 @@ def build(out: Path) -> None:
         out.mkdir(parents=True, exist_ok=True)
         wheel = shutil.copy(next(Path(name).glob("*.whl")), out)
     collector = out / "auditlens.pyz"
-    entry = ("--entry-point", "auditlens.cli:main", "--python", "/usr/bin/env python3")
+    entry = ("--entry-point", "auditlens.start:main", "--python", "/usr/bin/env python3")
     _python("shiv", *entry, "--reproducible", "-o", collector, "--no-deps", wheel)
     print(wheel, collector, sep="\n")
 

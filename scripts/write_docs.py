@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -26,6 +27,11 @@ These need only root and bpftrace 0.17 to 0.23. Paste a line, wait, and press Ct
 a script from [`bpf/bpftrace/`](../bpf/bpftrace), and runs as it is on the x86-64 kernels in the
 [support table](support.md). `auditlens oneliners NAME` prints it fitted to the host's symbols,
 cache and bpftrace, and `--run` runs it.
+
+**A pasted line checks nothing, and can panic a hardened host.** Loading and unloading BPF writes
+audit records that cannot wait for the backlog, and under `-f 2` one lost record halts the kernel.
+If `auditctl -s` shows `failure 2`, use `auditlens top`, which then loads no BPF. `--run` passes
+[the gate](safety.md) first.
 
 A probe on every syscall costs more than the walk that it measures, so keep such runs short.
 Overheads and sample output are from an emulated Linux 6.12 with the lab's 37 rules, on the
@@ -69,6 +75,7 @@ def _sections(parser: argparse.ArgumentParser, shown: dict[str | None, str]) -> 
 
 def _script_section(script: oneliners.Script) -> str:
     prose, _, sample = "\n".join(script.header).partition("\nSample output:\n")
+    prose = re.sub(r"Warning: .*?\n\n", "", prose, flags=re.DOTALL)  # the page has it once
     notes = (line for line in prose.splitlines() if not line.startswith("Usage:"))
     line = oneliners.shell_line(script.portable, sudo=True)
     output = (text[2:] for text in sample.splitlines())

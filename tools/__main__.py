@@ -1,5 +1,5 @@
 import sys
 
-from auditlens.cli import main
+from auditlens.start import main
 
 sys.exit(main())

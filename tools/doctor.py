@@ -2,31 +2,44 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
 from functools import cached_property, partial
 
 from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.gate.decision import Choice, Way, Wish
 from auditlens.analysis.skew import Geometry
 from auditlens.bench.measure import Runner
 from auditlens.bench.native import binary
-from auditlens.host import checks, facts, netlink
+from auditlens.gate import Gate, programs, work
+from auditlens.gate.checks import audit_finding, backlog_finding, context_by_rules, rules_finding
+from auditlens.host import checks, facts, probing
 from auditlens.host.checks import Check, Finding
 from auditlens.probes.backends import KERNEL_BTF, choose_backend
 from auditlens.probes.entries import ListReader
 from auditlens.probes.latency import NoProbeError, open_probe
+from auditlens.probes.memory_lists import MemoryLists
+from auditlens.probes.perf_events import open_chain_timer
 from auditlens.probes.targets import Target
 
 
 class _Tracing:
     """The checks that load BPF programs. A warning names the fallback that is in use."""
 
-    def __init__(self, backend: str, btf: str | None, stack: ExitStack) -> None:
-        self._backend, self._btf, self._stack = backend, btf, stack
+    def __init__(self, gate: Gate, backend: str, btf: str | None, stack: ExitStack) -> None:
+        self._gate, self._backend, self._btf, self._stack = gate, backend, btf, stack
         self._attached: dict[Target, float] = {}  # and what each adds to a sample
 
     @cached_property
     def _reader(self) -> ListReader:
-        return self._stack.enter_context(ListReader(choose_backend(self._backend, self._btf)))
+        reader = self._stack.enter_context(ListReader(choose_backend(self._backend, self._btf)))
+        self._stack.enter_context(self._gate.unloading_afterwards())
+        return reader
+
+    @property
+    def has_btf(self) -> bool:
+        return bool(self._btf) or os.path.exists(KERNEL_BTF)
 
     def types(self) -> Finding:
         backend = choose_backend(self._backend, self._btf)
@@ -37,7 +50,7 @@ class _Tracing:
         return Finding(
             "warn",
             "this kernel has no BTF; BCC compiles against its headers instead",
-            "`top` needs the kernel's BTF, as --btf FILE",
+            "`top` measures without BPF, unless it is given the kernel's BTF as --btf FILE",
         )
 
     def trigger(self) -> Finding:
@@ -70,7 +83,7 @@ class _Tracing:
 
     def probe(self, kind: str) -> Finding:
         try:
-            with open_probe(kind, netlink.read_rules(), self._reader) as probe:
+            with probing.announced(), open_probe(kind, self._gate.rules, self._reader) as probe:
                 self._attached[probe.target] = probe.probe_cost_ns
         except NoProbeError as error:
             return Finding("warn", f"no {kind}: {error.details[0]}")
@@ -88,7 +101,44 @@ class _Tracing:
         return Finding("ok", detail)
 
 
-def _counters() -> Finding:
+def _way(choice: Choice) -> Finding:
+    records = f"up to {choice.records:,} audit records" if choice.records else "no audit record"
+    if choice.way is Way.BPF:
+        return Finding("ok", f"with BPF: {choice.reason}; `top` causes {records}")
+    if choice.way is Way.NO_BPF:
+        return Finding(
+            "warn",
+            f"without BPF: {choice.reason}; `top` causes {records}",
+            "`top` has no syscall rates, and records have no latency; --allow-bpf overrides this",
+        )
+    return Finding(
+        "fail",
+        f"`top` reads only audit's status, and `record` does not run: {choice.reason}",
+        "remove that obstacle; --allow-bpf overrides this",
+    )
+
+
+def _entries_in_memory() -> Finding:
+    with closing(MemoryLists()) as lists:
+        count = len(lists.snapshot().entries)
+    return Finding("ok", f"read {count} entries of the exit list through /proc/kcore")
+
+
+def _sampler() -> Finding:
+    try:
+        os.close(open_chain_timer(facts.online_cpu_numbers()[0], 1))
+    except OSError as error:
+        return Finding(
+            "warn",
+            f"`top` cannot sample the CPUs: {error.strerror}",
+            "where kernel.perf_event_paranoid is above 2, this needs CAP_SYS_ADMIN",
+        )
+    return Finding("ok", "a timer can sample kernel call chains")
+
+
+def _counters(gate: Gate) -> Finding:
+    if refusal := gate.refusal(programs.counted_loop()):
+        return Finding("skipped", refusal)
     runner = Runner()
     runner.totals([binary("loop"), "empty", "1"])
     if reason := runner.not_measured.get("cycles"):
@@ -103,41 +153,74 @@ def _cache() -> Finding:
     return Finding("ok", "; ".join(shapes))
 
 
-def _clock() -> Finding:
-    if facts.machine()["emulated"]:
+def _clock(gate: Gate) -> Finding:
+    if gate.machine()["emulated"]:
         return Finding("warn", "this machine is emulated: its times say nothing about caches")
     return Finding("ok", "times are hardware times")
 
 
-def _checks(tracing: _Tracing) -> dict[str, tuple[Check, tuple[str, ...]]]:
-    """By name: the check, and those that must not have failed for it to run."""
-    access = ("system", "container", "privileges")
+_ACCESS = ("system", "container", "privileges")
+# By name: the check, and those that must not have failed for it to run.
+Checks = dict[str, tuple[Check, tuple[str, ...]]]
+
+
+def _checks_with_bpf(tracing: _Tracing) -> Checks:
     return {
-        "system": (checks.check_architecture, ()),
-        "container": (checks.check_container, ()),
-        "privileges": (checks.check_privileges, ()),
-        "audit": (checks.check_audit, access),
-        "rules": (checks.check_rules, ("audit",)),
-        "lockdown": (checks.check_lockdown, ()),
         "btf": (tracing.types, ()),
-        "symbols": (checks.check_symbols, access),
-        "readers": (tracing.trigger, (*access, "lockdown", "btf")),
+        "readers": (tracing.trigger, (*_ACCESS, "lockdown", "btf")),
         "contexts": (tracing.contexts, ("readers", "audit")),
         "head": (tracing.head, ("readers", "symbols", "audit")),
         "entries": (tracing.entries, ("head",)),
         "fentry": (partial(tracing.probe, "fentry"), ("head",)),
         "kprobes": (partial(tracing.probe, "kprobe"), ("head",)),
         "probes": (tracing.probes, ("head",)),
-        "counters": (_counters, ("system",)),
-        "l1d": (_cache, ()),
-        "clock": (_clock, ("system",)),
     }
 
 
-def examine(backend: str = "auto", btf: str | None = None) -> dict[str, Finding]:
+def _checks_without_bpf(gate: Gate, names: Iterable[str]) -> Checks:
+    skipped = partial(Finding, "skipped", "that takes BPF, which is not in use")
+    return {
+        **dict.fromkeys(names, (skipped, ())),
+        "contexts": (partial(context_by_rules, gate), ("audit",)),
+        "entries": (_entries_in_memory, ("way", "lockdown", "symbols")),
+    }
+
+
+def _checks(gate: Gate, choice: Choice, tracing: _Tracing) -> Checks:
+    by_way, for_top = _checks_with_bpf(tracing), choice
+    if choice.way is not Way.BPF:
+        by_way = _checks_without_bpf(gate, by_way)
+    elif not tracing.has_btf:
+        for_top = gate.fall_back(work.sampling(len(gate.rules)), "this kernel has no BTF")
+    return {
+        "system": (checks.check_architecture, ()),
+        "container": (checks.check_container, ()),
+        "privileges": (checks.check_privileges, ()),
+        "audit": (partial(audit_finding, gate), _ACCESS),
+        "rules": (partial(rules_finding, gate), ("audit",)),
+        "backlog": (partial(backlog_finding, gate), ("audit",)),
+        "way": (partial(_way, for_top), ("audit",)),
+        "lockdown": (checks.check_lockdown, ()),
+        "symbols": (checks.check_symbols, _ACCESS),
+        **by_way,
+        "sampler": (_sampler, ("way", "lockdown")),
+        "counters": (partial(_counters, gate), ("system",)),
+        "l1d": (_cache, ()),
+        "clock": (partial(_clock, gate), ("system",)),
+    }
+
+
+def examine(
+    backend: str = "auto", btf: str | None = None, wish: Wish = Wish.AUTO
+) -> dict[str, Finding]:
     findings: dict[str, Finding] = {}
+    if (system := checks.check_architecture()).status == "fail":
+        return {"system": system}  # the gate needs its table of syscalls
+    gate = Gate(wish)
+    choice = gate.choose(work.sampling(len(gate.rules)))
     with ExitStack() as stack:
-        for name, (check, needs) in _checks(_Tracing(backend, btf, stack)).items():
+        tracing = _Tracing(gate, backend, btf, stack)
+        for name, (check, needs) in _checks(gate, choice, tracing).items():
             if unmet := [need for need in needs if findings[need].status in ("fail", "skipped")]:
                 findings[name] = Finding("skipped", f"needs {unmet[0]}")
                 continue

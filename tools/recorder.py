@@ -5,24 +5,28 @@ from __future__ import annotations
 import hashlib
 import platform
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
 from auditlens import __version__
 from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.gate.decision import Way, Wish
 from auditlens.analysis.perfstat import PerfStat
-from auditlens.analysis.rules.model import Rule
 from auditlens.analysis.rules.text import format_rule
 from auditlens.analysis.schema import FORMAT, Record
 from auditlens.bench.measure import METRICS, Runner
 from auditlens.bench.native import binary, run_json
 from auditlens.bench.safety import flood_risk
-from auditlens.host import checks, facts, netlink, userland
+from auditlens.gate import Gate, programs, work
+from auditlens.gate.checks import audit_finding, context_by_rules, require_rules_to_measure
+from auditlens.host import checks, facts, userland
+from auditlens.host.probing import Undisturbed
 from auditlens.host.turns import own_turn
 from auditlens.probes.backends import choose_backend
-from auditlens.probes.entries import ListReader, Snapshot
+from auditlens.probes.entries import CheckedLists, ListReader, Snapshot
 from auditlens.probes.latency import NoProbeError, open_probe
+from auditlens.probes.memory_lists import MemoryLists
 
 LOOP_SECONDS = 0.5  # of the latency window; the host's own syscalls fill the rest
 
@@ -37,9 +41,10 @@ class Options:
     backend: str = "auto"
     btf: str | None = None
     own_loop: bool = True  # without it, the window holds only the host's own syscalls
+    wish: Wish = Wish.AUTO
 
 
-def _blank(label: str | None) -> Record:
+def _blank(label: str | None, gate: Gate) -> Record:
     return {
         "format": FORMAT,
         "version": __version__,
@@ -51,7 +56,7 @@ def _blank(label: str | None) -> Record:
         "kernel": facts.kernel(),
         "cpu": facts.cpu(),
         "l1d": facts.l1d_caches(),
-        "machine": facts.machine(),
+        "machine": gate.machine(),
         "mitigations": facts.mitigations(),
         "slab": facts.slab(),
         "audit": None,
@@ -65,25 +70,26 @@ def _blank(label: str | None) -> Record:
     }
 
 
-def _add_rules(record: Record) -> list[Rule]:
-    try:
-        record["audit"], rules = netlink.read_status(), netlink.read_rules()
-    except OSError:
-        record["not_measured"].update(
-            dict.fromkeys(("audit", "rules"), checks.check_audit().detail)
-        )
-        return []
-    texts = [format_rule(rule, platform.machine()) for rule in rules]
+def _add_rules(record: Record, gate: Gate) -> None:
+    if not gate.state:
+        reason = audit_finding(gate).detail
+        record["not_measured"].update(dict.fromkeys(("audit", "rules"), reason))
+        return
+    record["audit"] = dict(gate.state.status)
+    texts = [format_rule(rule, platform.machine()) for rule in gate.rules]
     digest = hashlib.sha256("\n".join(texts).encode()).hexdigest()[:12]
     record["rules"] = {"digest": digest, "loaded": texts}
-    return rules
 
 
-def _add_entries(record: Record, reader: ListReader, snapshot: Snapshot) -> None:
+def _add_entries(record: Record, reader: CheckedLists, snapshot: Snapshot) -> None:
     record["collector"], record["layout"] = reader.collector, reader.layout
+    if isinstance(reader, ListReader):
+        record["context"] = hex(reader.context_address)
+        reason = "no kernel header has audit_context"
+    else:
+        reason = record["not_measured"]["context"] = "that takes BPF, which is not in use"
     for name in (key for key, value in reader.layout.items() if value is None):
-        record["not_measured"][f"layout.{name}"] = "no kernel header has audit_context"
-    record["context"] = hex(reader.context_address)
+        record["not_measured"][f"layout.{name}"] = reason
     record["entries"] = [
         {
             "address": hex(address),
@@ -95,17 +101,15 @@ def _add_entries(record: Record, reader: ListReader, snapshot: Snapshot) -> None
     ]
 
 
-def _add_latency(
-    record: Record, rules: Sequence[Rule], reader: ListReader, options: Options
-) -> None:
+def _add_latency(record: Record, gate: Gate, reader: ListReader, options: Options) -> None:
     def workload() -> None:
         end = time.monotonic() + options.duration
-        if options.own_loop and not flood_risk(rules, "getpid"):
+        if options.own_loop and not flood_risk(gate.rules, "getpid"):
             run_json([binary("loop"), "getpid", "1000", str(min(options.duration, LOOP_SECONDS))])
         time.sleep(max(end - time.monotonic(), 0))
 
     try:
-        with open_probe(options.probe, rules, reader) as probe:
+        with open_probe(options.probe, gate.rules, reader) as probe, gate.unloading_afterwards():
             record["latency"] = probe.measure(workload)
     except NoProbeError as error:
         if options.probe != "auto":
@@ -113,8 +117,11 @@ def _add_latency(
         record["not_measured"]["latency"] = str(error)
 
 
-def _add_bench(record: Record, rules: Sequence[Rule]) -> None:
-    if reason := flood_risk(rules, "getpid"):
+def _add_bench(record: Record, gate: Gate) -> None:
+    reason = flood_risk(gate.rules_in_force, "getpid") or gate.refusal(programs.counted_loop(6))
+    if gate.blind:
+        reason = "the rules could not be read, and one of them may log every call"
+    if reason:
         record["not_measured"]["bench"] = reason
         return
     measurement = Runner().measure("getpid")
@@ -139,10 +146,43 @@ def _add_saved_run(record: Record, saved: PerfStat, calls: int) -> None:
     )
 
 
+def _open_reader(record: Record, gate: Gate, options: Options) -> CheckedLists:
+    """It notes the way that it took in the record."""
+    planned = work.describing_the_host() + work.reading_the_list(len(gate.rules))
+    choice = gate.choose(planned)
+    record["way"] = choice.as_json()
+    if choice.way is Way.BPF:
+        try:
+            return ListReader(choose_backend(options.backend, options.btf))
+        except AuditlensError as error:
+            if not options.partial:
+                raise
+            choice = gate.fall_back(planned, f"BPF does not work here: {error}")
+            record["way"] = choice.as_json()
+    if choice.way is Way.STATUS_ONLY:
+        raise AuditlensError(
+            f"reading the list is not safe here: {choice.reason}",
+            "`auditlens doctor` shows audit's state",
+        )
+    record["not_measured"]["latency"] = f"that takes BPF, which is not in use: {choice.reason}"
+    return MemoryLists()
+
+
+def _drop_timings(record: Record, options: Options, disturbance: str) -> None:
+    """Another run's probes add a third to a syscall's cost, which would pass for this boot's."""
+    record["disturbed_by"] = disturbance
+    if record["latency"]:
+        record["latency"], record["not_measured"]["latency"] = None, disturbance
+    if record["bench"] and not options.saved_run:
+        record["bench"], record["not_measured"]["bench"] = None, disturbance
+
+
 def _measure(options: Options) -> Record:
-    record = _blank(options.label)
-    if version := userland.auditctl_version():
-        record["auditctl"] = version
+    # The gate comes after the wait, so that its reading is fresh.
+    calm = Undisturbed(wait=options.own_loop) if options.duration or options.own_loop else None
+    gate = Gate(options.wish)
+    record = _blank(options.label, gate)
+    _add_rules(record, gate)
     if not record["l1d"]:
         record["not_measured"]["l1d"] = "sysfs has no L1d geometry"
 
@@ -155,26 +195,34 @@ def _measure(options: Options) -> Record:
                 raise
             record["not_measured"].update({key: str(error) for key in keys if not record.get(key)})
 
-    rules = _add_rules(record)
     snapshot = None
     with ExitStack() as stack:
         with unless_partial("layout", "context", "entries", "latency"):
-            checks.require((*checks.AUDIT, *checks.TRACING))
-            reader = stack.enter_context(ListReader(choose_backend(options.backend, options.btf)))
-            checks.insist(checks.context_finding(reader.context_address))
+            require_rules_to_measure(gate)
+            reader = stack.enter_context(closing(_open_reader(record, gate, options)))
+            if isinstance(reader, ListReader):
+                stack.enter_context(gate.unloading_afterwards())
+                checks.insist(checks.context_finding(reader.context_address))
+            else:
+                checks.insist(context_by_rules(gate))
             snapshot = reader.snapshot()
             _add_entries(record, reader, snapshot)
-            if options.duration:
-                _add_latency(record, rules, reader, options)
+            if options.duration and isinstance(reader, ListReader):
+                _add_latency(record, gate, reader, options)
         if options.saved_run:
             _add_saved_run(record, *options.saved_run)
         elif options.own_loop:
-            _add_bench(record, rules)
-        if snapshot and (rules != snapshot.rules or reader.snapshot() != snapshot):
+            with unless_partial("bench"):
+                _add_bench(record, gate)
+        if snapshot and (gate.rules != snapshot.rules or reader.snapshot() != snapshot):
             raise AuditlensError(
                 "the rules were reloaded during the recording, so its parts would disagree",
                 "record again",
             )
+    if calm and (disturbance := calm.disturbance()):
+        _drop_timings(record, options, disturbance)
+    if not gate.refusal(programs.ausearch()) and (version := userland.auditctl_version()):
+        record["auditctl"] = version
     return record
 
 

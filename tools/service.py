@@ -7,12 +7,18 @@ import sys
 import zipfile
 from pathlib import Path
 
+from auditlens.host import netlink
 from auditlens.host.checks import CAP_BPF
 from auditlens.host.facts import read_text
 
 SHIPPED = Path(__file__).with_name("shipped")  # the build copies packaging/ here
 UNIT_DIR = "etc/systemd/system"
 TIMER, EXPORTER = "auditlens-record.timer", "auditlens-export.service"
+RECORDER = "auditlens-record.service"
+ONLY_WITH_AUDITD = (
+    "# systemd logs each start and stop. With no auditd to take those records, they would pile up\n"
+    "# until the kernel panics.\nRequisite=auditd.service\n"
+)
 USUAL_PROGRAM = "/usr/local/bin/auditlens"
 
 
@@ -44,17 +50,42 @@ def needs_sys_admin() -> bool:
     return newest < CAP_BPF or paranoia > 2
 
 
-def units(exporter: bool, command: list[str], sys_admin: bool) -> dict[str, str]:
-    """By file name."""
+def audit_status() -> dict[str, int]:
+    """Empty where it cannot be read, as by a user who only wants to see the units."""
+    try:
+        return netlink.read_status()
+    except OSError:
+        return {}
+
+
+def uses_auditd(root: Path, status: dict[str, int]) -> bool:
+    """Rather than another daemon, such as Auditbeat."""
+    if status.get("pid"):
+        return read_text(f"/proc/{status['pid']}/comm") == "auditd"
+    return os.path.exists(root / "etc/audit/auditd.conf")
+
+
+def units(
+    exporter: bool,
+    command: list[str],
+    sys_admin: bool,
+    hardened: bool = False,
+    with_auditd: bool = False,
+) -> dict[str, str]:
+    """By file name. A `hardened` host runs `-f 2`, so its units will load no BPF."""
 
     def fitted(name: str) -> str:
         text = (SHIPPED / name).read_text()
         if sys_admin:
             text = text.replace("CAP_SYSLOG", "CAP_SYSLOG CAP_SYS_ADMIN")
+        if hardened:
+            text = text.replace("CAP_SYSLOG", "CAP_SYSLOG CAP_SYS_RAWIO")  # for /proc/kcore
+        if hardened and with_auditd and name == RECORDER:
+            text = text.replace("\n\n[Service]", f"\n{ONLY_WITH_AUDITD}\n[Service]")
         if zipfile.is_zipfile(command[-1]):  # it unpacks itself, and its usual place is read-only
             place = "CacheDirectory=auditlens\nEnvironment=SHIV_ROOT=%C/auditlens\n"
             text = text.replace("NoNewPrivileges=", f"{place}NoNewPrivileges=")
         return text.replace(USUAL_PROGRAM, " ".join(map(_quoted, command)))
 
-    names = ["auditlens-record.service", TIMER, *[EXPORTER] * exporter]
+    names = [RECORDER, TIMER, *[EXPORTER] * exporter]
     return {name: fitted(name) for name in names}

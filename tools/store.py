@@ -49,10 +49,14 @@ def _layout(record: Record) -> object:
 
 
 def same_layout(record: Record, folder: Path) -> Path | None:
-    """This boot's latest record, if it has the same rules at the same addresses."""
+    """This boot's latest record, if it has the same rules at the same addresses.
+
+    One whose timings another run's probes spoiled does not count, so that it is taken again.
+    """
     earlier = [path for path in _own_files(record, folder) if record["boot_id"][:8] in path.name]
     with suppress(IndexError, OSError, ValueError, KeyError, TypeError):
-        if _layout(json.loads(earlier[-1].read_bytes())) == _layout(record):
+        latest = json.loads(earlier[-1].read_bytes())
+        if _layout(latest) == _layout(record) and "disturbed_by" not in latest:
             return earlier[-1]
     return None
 

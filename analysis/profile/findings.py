@@ -5,21 +5,25 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from auditlens.analysis import syscalls
+from auditlens.analysis.profile import stall, volume
+from auditlens.analysis.profile.parts import percent_of
 from auditlens.analysis.profile.schema import Finding, Measured
 from auditlens.analysis.rules.model import ALL_SYSCALLS, Rule
 from auditlens.analysis.rules.text import format_rule, rule_abi
-from auditlens.analysis.skew import Skew
+from auditlens.analysis.skew import Skew, how_to_redraw
 
 HOT_SHARE = 0.02  # of the syscalls seen
+NOTABLE_PERCENT = 10  # of busy CPU time
+NOTABLE_CORES = 0.02
 
 
-def _layout(skew: Skew | None) -> Iterator[tuple[str, str]]:
+def _layout(skew: Skew | None, locked: bool) -> Iterator[tuple[str, str]]:
     if skew and skew.verdict == "over-capacity":
         yield (
             "over-capacity",
             (
                 f"The exit list has {skew.entries:,} entries, and the L1d has room for"
-                f" {skew.capacity}. Shorten it: reloading cannot help."
+                f" {skew.capacity}. No layout can fit: shorten it."
             ),
         )
     elif skew and skew.verdict == "overflow":
@@ -27,7 +31,7 @@ def _layout(skew: Skew | None) -> Iterator[tuple[str, str]]:
             "cache-overflow",
             (
                 f"This boot's layout overflows the L1d (overflow lines: {skew.overflow_lines})."
-                " Reloading the rules draws a new one."
+                f" {how_to_redraw(locked)}"
             ),
         )
 
@@ -37,9 +41,9 @@ def _collisions(
 ) -> Iterator[tuple[str, str]]:
     compat = syscalls.COMPAT_ABI[machine]
     foreign = [r for r in walked if rule_abi(r, machine) == compat and r.mask != ALL_SYSCALLS]
-    total = sum(row["calls"] for row in measured["syscalls"])
+    total = sum(row["per_s"] for row in measured["syscalls"])
     for row in measured["syscalls"]:
-        if row["compat"] or row["calls"] < HOT_SHARE * total:
+        if row["compat"] or row["per_s"] < HOT_SHARE * total:
             continue
         if taxing := [rule for rule in foreign if rule.covers(row["number"])]:
             yield (
@@ -63,24 +67,54 @@ def _watches(walked: Sequence[Rule], machine: str) -> Iterator[tuple[str, str]]:
         )
 
 
-def _settings(measured: Measured) -> Iterator[tuple[str, str]]:
+def _queue(measured: Measured) -> Iterator[tuple[str, str]]:
     backlog = measured["backlog"]
     if backlog["lost"]:
         yield "lost", f"The kernel lost {backlog['lost']:,} records meanwhile."
+    elif backlog["lost_since_boot"]:
+        yield (
+            "lost-earlier",
+            f"The kernel has lost {backlog['lost_since_boot']:,} records since boot, though none"
+            " during this run. `dmesg | grep audit` shows when.",
+        )
+    if backlog["auditd"] == "absent":
+        yield "no-daemon", "No audit daemon runs, so no record reaches audit.log."
+    for listener in backlog["listeners"]:
+        yield "slow-listener", stall.lagging(listener)
     if backlog["failure_mode"] == "panic":
         yield "panic-on-loss", "The failure mode is 2: one lost record halts this host."
+
+
+def _outranked(measured: Measured, verdict: str) -> Iterator[tuple[str, str]]:
+    """A second problem, which the verdict does not name."""
+    walking = percent_of(measured, "walk", "evaluation", "io_uring")
+    cores = (measured["busy_cores"] or 0) * walking / 100
+    if verdict in ("flood", "backlog") and walking >= NOTABLE_PERCENT and cores >= NOTABLE_CORES:
+        yield "costly-walk", f"Walking and evaluating rules takes {walking:.0f}% of busy CPU time."
+    if verdict != "flood" and (amount := volume.large_on_the_host(measured)):
+        yield "host-volume", f"The whole host logs {amount}."
+
+
+def _own(measured: Measured) -> Iterator[tuple[str, str]]:
+    if (cores := measured["overhead"]["sibling_cores"]) >= NOTABLE_CORES:
+        yield (
+            "own-load",
+            f"Other processes named auditlens took {cores:.2f} cores, and are left out.",
+        )
     if full := [name for name, count in measured["dropped"].items() if count]:
         yield "maps-full", f"The tool's own maps were full, so these undercount: {', '.join(full)}."
 
 
 def findings(
-    measured: Measured, rules: Sequence[Rule], skew: Skew | None, machine: str
+    measured: Measured, verdict: str, rules: Sequence[Rule], skew: Skew | None, machine: str
 ) -> list[Finding]:
     walked = [rule for rule in rules if rule.on_exit_list]
     found = (
-        *_layout(skew),
+        *_layout(skew, measured["backlog"]["locked"]),
         *_collisions(measured, walked, machine),
         *_watches(walked, machine),
-        *_settings(measured),
+        *_queue(measured),
+        *_outranked(measured, verdict),
+        *_own(measured),
     )
     return [{"code": code, "text": text} for code, text in found]

@@ -8,11 +8,14 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from heapq import nlargest
+from typing import NamedTuple
 
 from auditlens.analysis import syscalls
+from auditlens.analysis.profile.calls import CallRates
 from auditlens.analysis.profile.parts import Samples
+from auditlens.analysis.profile.rates import EventRates, Range, Sightings, total_of
 from auditlens.analysis.profile.schema import RuleRow
 from auditlens.analysis.rules.calls import Call
 from auditlens.analysis.rules.model import Rule
@@ -26,10 +29,18 @@ PENDING_PRIORITIES = 16384
 
 @dataclass
 class Account:
-    evaluations: int = 0
-    work: int = 0  # modelled instructions of those evaluations
+    evaluations: Counter[Call] = field(default_factory=Counter)
+    stops: Counter[Call] = field(default_factory=Counter)  # walks that a `never` rule ended
     visits: int = 0
-    matches: int = 0
+    logged: Sightings = field(default_factory=Sightings)
+
+
+class _Rates(NamedTuple):
+    """One rule's, per second. None is not measured."""
+
+    evaluations: Range | None
+    work: float  # modelled instructions of those evaluations
+    matches: Range | None
 
 
 class RuleLedger:
@@ -37,8 +48,9 @@ class RuleLedger:
         self.machine = machine
         self.walks: Counter[tuple[Call, int]] = Counter()  # by the priority that matched, or 0
         self.searches: Counter[tuple[Call, int]] = Counter()  # by inode bucket
-        self.events: Counter[int] = Counter()  # by priority
-        self.unattributed = 0
+        self.events: dict[int, Sightings] = defaultdict(Sightings)  # by priority
+        self._unattributed = Sightings()
+        self._walked = Counter[Call]()
         self._rules: dict[int, Rule] = {}
         self._buckets: Mapping[int, int] = {}
         self._accounts: dict[Rule, Account] = {}
@@ -52,26 +64,32 @@ class RuleLedger:
         if tasks := [rule for rule in rules if (rule.list, rule.action) == ("task", "always")]:
             self._rules[TASK_PRIORITY] = tasks[0]
         old, current = self._accounts, set(self._rules.values())
-        retired = nlargest(RETIRED_RULES_KEPT, old.keys() - current, lambda rule: old[rule].matches)
+        retired = nlargest(
+            RETIRED_RULES_KEPT, old.keys() - current, lambda rule: old[rule].logged.events
+        )
         self._accounts = {rule: old.pop(rule, Account()) for rule in self._rules.values()}
-        self._accounts.update({rule: old.pop(rule) for rule in retired if old[rule].matches})
-        self.unattributed += sum(a.matches for rule, a in old.items() if rule.action == "always")
+        self._accounts.update({rule: old.pop(rule) for rule in retired if old[rule].logged.events})
+        self._unattributed = sum((account.logged for account in old.values()), self._unattributed)
         self.settle()
         # What is left came from rules that were loaded and removed between two readings.
-        self.unattributed += sum(self.events.values())
+        self._unattributed = self.unattributed
         self.events.clear()
 
-    def _charge(self, rule: Rule, call: Call, count: int) -> None:
-        facts = {"arch": syscalls.ABI_CODES[call.abi(self.machine)]}
-        account = self._accounts[rule]
-        account.evaluations += count
-        account.work += count * evaluation_price(rule, facts)
+    @property
+    def unattributed(self) -> Sightings:
+        """The events of no rule that is known, such as those that the kernel itself raises."""
+        return sum(self.events.values(), self._unattributed)
+
+    @property
+    def everyone(self) -> Sightings:
+        return sum((account.logged for account in self._accounts.values()), self.unattributed)
 
     def _settle_walks(self) -> None:
         walking, stops = Counter[Call](), defaultdict(list)
         for (call, priority), count in self.walks.items():
             walking[call] += count
             stops[priority].append((call, count))
+        self._walked.update(walking)
         remaining = sum(walking.values())
         bits = [(1 << call.number, call) for call in walking]
         seen = sum({bit for bit, _ in bits})
@@ -81,11 +99,12 @@ class RuleLedger:
             account = self._accounts[rule]
             account.visits += remaining
             for call in (call for bit, call in bits if rule.mask & bit) if rule.mask & seen else ():
-                self._charge(rule, call, walking[call])
+                account.evaluations[call] += walking[call]
             for call, count in stops.get(priority, ()):
                 walking[call] -= count
                 remaining -= count
-                account.matches += count * (rule.action == "never")
+                if rule.action == "never":
+                    account.stops[call] += count
         self.walks.clear()
 
     def _settle_searches(self) -> None:
@@ -95,7 +114,7 @@ class RuleLedger:
         for priority, bucket in self._buckets.items():
             for call, count in searches[bucket] if priority in self._rules else ():
                 if self._rules[priority].covers(call.number):
-                    self._charge(self._rules[priority], call, count)
+                    self._accounts[self._rules[priority]].evaluations[call] += count
         self.searches.clear()
 
     def settle(self) -> None:
@@ -105,53 +124,103 @@ class RuleLedger:
         self._settle_searches()
         for priority in list(self.events):
             if priority in self._rules:
-                self._accounts[self._rules[priority]].matches += self.events.pop(priority)
+                self._accounts[self._rules[priority]].logged += self.events.pop(priority)
             elif len(self.events) > PENDING_PRIORITIES:
-                self.unattributed += self.events.pop(priority)
+                self._unattributed += self.events.pop(priority)
+
+    def _scaled_up(self, counts: Counter[Call], calls: CallRates) -> dict[Call, Range]:
+        """Between the bursts, a syscall's walks are taken to end as they did during them."""
+        return {
+            call: calls.by_call[call].scaled(count / self._walked[call])
+            for call, count in counts.items()
+            if call in calls.by_call and self._walked[call]
+        }
+
+    def _rates(
+        self, rule: Rule, calls: CallRates, only_sampled: Sequence[Call], events: EventRates | None
+    ) -> _Rates:
+        account = self._accounts[rule]
+        matches = events.rate(account.logged) if events and rule.action == "always" else None
+        if not calls.share or rule.list != "exit" or (rule.hashed and not self._buckets):
+            return _Rates(None, 0, matches)
+        evaluations = self._scaled_up(account.evaluations, calls)
+        if not rule.hashed:
+            evaluations.update({c: calls.by_call[c] for c in only_sampled if rule.covers(c.number)})
+            if rule.action == "never":  # its match logs nothing, and shows as the end of a walk
+                matches = total_of(self._scaled_up(account.stops, calls).values())
+        work = 0.0
+        for call, rate in evaluations.items():
+            facts = {"arch": syscalls.ABI_CODES[call.abi(self.machine)]}
+            work += rate.likely * evaluation_price(rule, facts)
+        total = total_of(evaluations.values())
+        if not rule.hashed:  # a call can evaluate a file watch once for each of its names
+            total = total._replace(high=max(min(total.high, calls.most), total.likely))
+        return _Rates(total, work, matches)
 
     def rows(
-        self, samples: Samples, walks_s: float, records_s: float, limit: int | None = None
+        self,
+        samples: Samples,
+        calls: CallRates,
+        events: EventRates | None,
+        limit: int | None = None,
     ) -> list[RuleRow]:
         """Costliest first. Each part's samples are shared out by what each rule did there."""
         self.settle()
-        logging = {
-            rule: a if rule.action == "always" else replace(a, matches=0)
-            for rule, a in self._accounts.items()
+        only_sampled = [call for call in calls.by_call if not self._walked[call]]
+        rates = {rule: self._rates(rule, calls, only_sampled, events) for rule in self._accounts}
+        logged = {
+            rule: found.matches.likely if found.matches and rule.action == "always" else 0
+            for rule, found in rates.items()
         }
+        all_logged = sum(logged.values()) + (events.rate(self.unattributed).likely if events else 0)
         part = samples.by_part
-        per_visit = part["walk"] / max(sum(a.visits for a in logging.values()), 1)
-        per_work = part["evaluation"] / max(sum(a.work for a in logging.values()), 1)
-        events = (
-            sum(a.matches for a in logging.values()) + self.unattributed + sum(self.events.values())
-        )
-        per_event = (part["formatting"] + part["daemon"]) / max(events, 1)
-        costs = [
-            (
-                a.visits * per_visit + a.work * per_work + a.matches * per_event,
-                (a.matches, a.work),
-                rule,
-            )
-            for rule, a in logging.items()
-        ]
-        costs.sort(key=lambda item: item[:2], reverse=True)
+        per_visit = part["walk"] / max(sum(a.visits for a in self._accounts.values()), 1)
+        per_work = part["evaluation"] / (sum(found.work for found in rates.values()) or 1)
+        per_event = (part["formatting"] + part["daemon"]) / (all_logged or 1)
+        costs = {
+            rule: self._accounts[rule].visits * per_visit
+            + found.work * per_work
+            + logged[rule] * per_event
+            for rule, found in rates.items()
+        }
+        ranked = sorted(rates, key=lambda r: (costs[r], logged[r], rates[r].work), reverse=True)
+        # The rules that log most stay in, however short the table, or the verdict would miss them.
+        loudest = nlargest(2, ranked, logged.__getitem__)
+        kept = ranked if limit is None else dict.fromkeys([*ranked[:limit], *loudest])
+        events_share = events.share if events else 0.0
         return [
-            self._row(rule, samples.percent(cost), walks_s, records_s)
-            for cost, _, rule in costs[:limit]
+            self._row(rule, rates[rule], samples.percent(costs[rule]), calls.share, events_share)
+            for rule in kept
         ]
 
-    def _row(self, rule: Rule, percent: float | None, walks_s: float, records_s: float) -> RuleRow:
-        account = self._accounts[rule]
-        # A `never` rule's match logs nothing, and shows only if it ends the walk.
-        matches_s = records_s if rule.action == "always" else 0 if rule.hashed else walks_s
-        if rule.list != "exit" or (rule.hashed and not self._buckets):
-            walks_s = 0
+    def _row(
+        self, rule: Rule, rates: _Rates, percent: float | None, walks: float, events: float
+    ) -> RuleRow:
+        """`walks` and `events` are the shares of the run in which those were counted."""
+        account, (evaluations, _, matches) = self._accounts[rule], rates
+        logs = rule.action == "always"
+        seen = account.logged.events if logs else sum(account.stops.values())
         return {
             "rule": format_rule(rule, self.machine),
             "key": rule.key,
             "hashed": rule.hashed,
-            "evaluations": account.evaluations if walks_s else None,
-            "evaluations_per_s": round(account.evaluations / walks_s, 1) if walks_s else None,
-            "matches": account.matches if matches_s else None,
-            "matches_per_s": round(account.matches / matches_s, 1) if matches_s else None,
-            "estimated_cpu_percent": percent if walks_s or matches_s else None,
+            "evaluations": sum(account.evaluations.values()) if evaluations else None,
+            "evaluations_per_s": _figure(evaluations, walks),
+            "evaluations_per_s_ci95": _interval(evaluations, walks),
+            "evaluations_coverage": round(walks, 4) if evaluations else 0.0,
+            "matches": seen if matches else None,
+            "matches_per_s": _figure(matches, events if logs else walks),
+            "matches_per_s_ci95": _interval(matches, events if logs else walks),
+            "matches_coverage": round(events if logs else walks, 4) if matches else 0.0,
+            "logging_samples": account.logged.samples,
+            "estimated_cpu_percent": percent if evaluations or matches else None,
         }
+
+
+def _interval(rate: Range | None, share: float) -> tuple[float, float] | None:
+    """None too where nothing was seen, and nothing bounds what the gaps may have held."""
+    return rate.interval if rate and (rate.high or share == 1) else None
+
+
+def _figure(rate: Range | None, share: float) -> float | None:
+    return rate.figure if rate and _interval(rate, share) else None

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from auditlens.analysis.profile.schema import Share
+from auditlens.analysis.profile.schema import Measured, Share
 
 # Part: its functions. A stack that holds several parts counts for the first of them here.
 PARTS = {
@@ -35,8 +35,23 @@ _PATTERN = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in PAR
 
 
 def part_of(symbol: str) -> str | None:
+    if symbol.startswith("audit_send_"):  # the threads that answer our own netlink requests
+        return None
     found = _PATTERN.fullmatch(symbol.partition(".")[0])
     return found.lastgroup if found else None
+
+
+def bits_part(bits: int) -> str | None:
+    """The part that a stack with these bits counts for."""
+    return next((name for name, bit in BITS.items() if bits & bit), None)
+
+
+def percent_of(measured: Measured, *parts: str) -> float:
+    return sum(share["percent"] for share in measured["parts"] if share["name"] in parts)
+
+
+def samples_of(measured: Measured, *parts: str) -> int:
+    return round(percent_of(measured, *parts) * measured["samples"] / 100)
 
 
 def interval(hits: int, total: int) -> tuple[float, float]:
@@ -56,11 +71,17 @@ class Samples:
     daemon_anywhere: int = 0
 
     def add(self, bits: int, count: int) -> None:
-        part = next((name for name, bit in BITS.items() if bits & bit), None)
+        part = bits_part(bits)
         self.daemon_anywhere += count * (part == "daemon")
         if not bits & OUT_OF_SCOPE:
             self.busy += count
             self.by_part.update({part: count} if part else {})
+
+    def without_own(self, share: float) -> Samples:
+        """Less the daemons' work on our own events, which are this share of all events."""
+        ours = round(share * self.by_part["daemon"])
+        by_part = self.by_part - Counter(daemon=ours)
+        return Samples(self.busy - ours, by_part, self.daemon_anywhere)
 
     @property
     def audit(self) -> int:

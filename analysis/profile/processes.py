@@ -4,13 +4,23 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from auditlens.analysis.profile.parts import Samples
+from auditlens.analysis.profile.rates import (
+    ENOUGH_SAMPLES,
+    Coverage,
+    EventRates,
+    Range,
+    Sightings,
+    timed_rate,
+)
 from auditlens.analysis.profile.schema import CgroupRow, Cost, ProcessRow
 
 ROWS_KEPT = 256
+RECORDS_PER_EVENT = Range(3, 5, 9)  # where that was not counted
+RECORD_NS = Range(200, 4_000, 100_000)  # to write one
 
 
 class Process(NamedTuple):
@@ -22,23 +32,79 @@ class Process(NamedTuple):
 OTHERS = Process(None, "(others)", 0)
 
 
+def is_daemon(pid: int | None, comm: str, auditd_pid: int) -> bool:
+    return pid == auditd_pid or comm == "kauditd"
+
+
 @dataclass(frozen=True)
 class Usage:
     samples: int = 0
     records: int = 0
     asleep_ns: int = 0
+    events_with_records: int = 0  # the events during which records were counted too
+    logged: Sightings = field(default_factory=Sightings)
 
     def __add__(self, other: Usage) -> Usage:
         return Usage(
             self.samples + other.samples,
             self.records + other.records,
             self.asleep_ns + other.asleep_ns,
+            self.events_with_records + other.events_with_records,
+            self.logged + other.logged,
         )
 
     @property
     def weight(self) -> float:
-        """A sample is about 2 ms of CPU time, and a record about 10 us."""
-        return self.samples + self.records / 200 + self.asleep_ns / 2e6
+        """A sample is about 2 ms of CPU time, a record about 10 us, and an event 50 us."""
+        events = max(self.logged.events, self.logged.projected)
+        return self.samples + self.records / 200 + events / 40 + self.asleep_ns / 2e6
+
+
+@dataclass(frozen=True)
+class Scales:
+    """What turns a process's counts into shares and rates."""
+
+    samples: Samples
+    hz: float
+    events: EventRates | None
+    records: Coverage
+    auditd_pid: int = 0
+    own_share: float = 0.0  # of the host's events, and so of the daemons' work
+
+    def without_own(self, process: Process, usage: Usage) -> Usage:
+        if not is_daemon(process.pid, process.comm, self.auditd_pid):
+            return usage
+        return replace(usage, samples=int(usage.samples * (1 - self.own_share)))
+
+    def _records_rate(self, usage: Usage) -> Range:
+        if self.records.complete:
+            return Range.exactly(usage.records / self.records.duration_s)
+        if self.events and usage.logged.events:
+            # Events are counted for much more of the run than records are.
+            per_event = RECORDS_PER_EVENT
+            if usage.records and usage.events_with_records >= ENOUGH_SAMPLES:
+                per_event = Range.exactly(usage.records / usage.events_with_records).widened(1.25)
+            return self.events.rate(usage.logged).times(per_event)
+        return timed_rate(usage.records, usage.logged.samples, RECORD_NS, self.hz, self.records)
+
+    def cost(self, usage: Usage) -> Cost:
+        """Sleep seen in the bursts is scaled up to the whole run."""
+        events = self.events.rate(usage.logged) if self.events else None
+        records = self._records_rate(usage) if self.records.watched_s else None
+        return {
+            "audit_cpu_percent": self.samples.percent(usage.samples),
+            "samples": usage.samples,
+            "logging_samples": usage.logged.samples,
+            "events": usage.logged.events if events else None,
+            "events_per_s": events.figure if events else None,
+            "events_per_s_ci95": events.interval if events else None,
+            "events_coverage": round(self.events.share, 4) if self.events else 0.0,
+            "records": usage.records if records else None,
+            "records_per_s": records.figure if records else None,
+            "records_per_s_ci95": records.interval if records else None,
+            "records_coverage": round(self.records.share, 4),
+            "asleep_s": round(usage.asleep_ns / 1e9 / self.records.share, 3) if records else None,
+        }
 
 
 def _heaviest_first(usage: Mapping[Process, Usage]) -> list[Process]:
@@ -75,25 +141,13 @@ class ProcessLedger:
 
     def rows(
         self,
-        samples: Samples,
-        seconds: float,
-        records_s: float,
+        scales: Scales,
         alive: Callable[[int], bool],
         cgroup_path: Callable[[int], str | None],
     ) -> tuple[list[ProcessRow], list[CgroupRow]]:
-        """Sleep seen in `records_s` of bursts is scaled up to the whole of `seconds`."""
-
-        def cost(usage: Usage) -> Cost:
-            return {
-                "audit_cpu_percent": samples.percent(usage.samples),
-                "records": usage.records if records_s else None,
-                "records_per_s": round(usage.records / records_s, 1) if records_s else None,
-                "asleep_s": round(usage.asleep_ns / 1e9 * seconds / records_s, 3)
-                if records_s
-                else None,
-            }
-
-        merged = self._by_name_if_ended(alive)
+        cost = scales.cost
+        everyone = self._by_name_if_ended(alive).items()
+        merged = {p: less for p, usage in everyone if (less := scales.without_own(p, usage)).weight}
         cgroups: dict[Process, Usage] = defaultdict(Usage)
         for process, usage in merged.items():
             cgroups[OTHERS._replace(cgroup=process.cgroup)] += usage

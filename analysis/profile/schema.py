@@ -1,16 +1,27 @@
-"""The result of `top`, as printed with --json and as stored in a record."""
+"""The result of `top`, as printed with --json and as stored in a record.
+
+Keys in the classes with `total=False` are always written, but older records lack them. Each rate
+has a 95% interval, `_ci95`, and a `coverage`: the share of the run in which it was counted.
+"""
 
 from typing import Optional, TypedDict
+
+Interval = tuple[float, float]
 
 
 class Share(TypedDict):
     name: str
     percent: float  # of busy CPU time
-    ci95: tuple[float, float]
+    ci95: Interval
     cores: float
 
 
-class SyscallRow(TypedDict):
+class _SyscallBounds(TypedDict, total=False):
+    per_s_ci95: Interval
+    coverage: float
+
+
+class SyscallRow(_SyscallBounds):
     name: str
     number: int
     compat: bool  # a 32-bit call
@@ -19,18 +30,37 @@ class SyscallRow(TypedDict):
     walk_ns: Optional[float]
 
 
-class RuleRow(TypedDict):
+class _RuleBounds(TypedDict, total=False):
+    evaluations_per_s_ci95: Optional[Interval]
+    evaluations_coverage: float
+    matches_per_s_ci95: Optional[Interval]
+    matches_coverage: float
+    logging_samples: int  # timer samples known to have found it writing an event
+
+
+class RuleRow(_RuleBounds):
     rule: str
     key: Optional[str]
     hashed: bool
     evaluations: Optional[int]  # seen during bursts
-    evaluations_per_s: Optional[float]
+    evaluations_per_s: Optional[float]  # null too if none was seen, and not all was watched
     matches: Optional[int]  # seen during bursts
     matches_per_s: Optional[float]
     estimated_cpu_percent: Optional[float]
 
 
-class Cost(TypedDict):
+class _CostBounds(TypedDict, total=False):
+    samples: int  # in audit's code
+    logging_samples: int  # of those, the ones in which it was writing a record
+    events: Optional[int]  # seen
+    events_per_s: Optional[float]
+    events_per_s_ci95: Optional[Interval]
+    events_coverage: float
+    records_per_s_ci95: Optional[Interval]
+    records_coverage: float
+
+
+class Cost(_CostBounds):
     audit_cpu_percent: Optional[float]
     records: Optional[int]  # seen during bursts
     records_per_s: Optional[float]
@@ -47,7 +77,33 @@ class CgroupRow(Cost):
     cgroup: Optional[str]
 
 
-class Backlog(TypedDict):
+class Consumer(TypedDict):
+    """What held the daemon up, most of the times that the backlog was under pressure."""
+
+    kind: str  # "disk", "plugin" or "auditd"
+    detail: str  # the plugin, or the kernel function in which the daemon waited
+
+
+class Listener(TypedDict):
+    """A process that gets a multicast copy of every record, and lags behind."""
+
+    process: Optional[str]
+    queued_bytes: int
+    dropped: int  # during the profile
+
+
+class _BacklogDetails(TypedDict, total=False):
+    lost_since_boot: int  # or since `auditctl --reset-lost`
+    rate_limit: int
+    wait_time: Optional[int]  # in the kernel's ticks; at 0, a full backlog loses records at once
+    locked: bool  # by -e 2
+    auditd_pid: int
+    stall: Optional[str]  # "stopped" or "blocked", if the daemon was seen to take no records
+    consumer: Optional[Consumer]
+    listeners: list[Listener]
+
+
+class Backlog(_BacklogDetails):
     limit: int
     length: int
     peak: int
@@ -57,7 +113,33 @@ class Backlog(TypedDict):
     asleep_now: list[str]
     failure_mode: str
     auditd: str  # "running", "stopped" or "absent"
-    daemon_cores: float  # of the whole host, whatever the scope
+    daemon_cores: Optional[float]  # of the whole host, whatever the scope
+
+
+class Volume(TypedDict):
+    """How much is logged, less what auditlens itself causes."""
+
+    whole_host: bool  # is the scope the whole host?
+    events_per_s: Optional[float]  # of syscalls, in the scope
+    events_per_s_ci95: Optional[Interval]
+    events_source: Optional[str]  # "probes" or "log"
+    unattributed_per_s: Optional[float]  # of those, the events of no one rule
+    host_events_per_s: Optional[float]  # of every kind, by the kernel's own count
+    host_bytes_per_day: Optional[float]  # at the rate at which the daemon's log grew
+
+
+class WayTaken(TypedDict):
+    name: str  # "bpf", "no-bpf" or "status-only"
+    reason: str
+    own_records: int  # at most, once Python had started
+
+
+class Culprit(TypedDict):
+    """Null unless the evidence singles one out."""
+
+    rule: Optional[str]
+    comm: Optional[str]
+    pid: Optional[int]
 
 
 class Finding(TypedDict):
@@ -65,7 +147,12 @@ class Finding(TypedDict):
     text: str
 
 
-class Overhead(TypedDict):
+class _OverheadDetails(TypedDict, total=False):
+    events_watched_s: float
+    sibling_cores: float  # of other runs of auditlens and their benchmarks, which are left out
+
+
+class Overhead(_OverheadDetails):
     budget_percent: Optional[float]  # null with continuous probes
     percent: float
     sampler_percent: float
@@ -78,15 +165,20 @@ class Overhead(TypedDict):
     records_watched_s: float
 
 
-class Measured(TypedDict):
+class _MeasuredDetails(TypedDict, total=False):
+    way: WayTaken
+    volume: Volume
+
+
+class Measured(_MeasuredDetails):
     duration_s: float
     clock: str
     scope: str
     samples: int  # of busy CPU time
-    busy_cores: float
+    busy_cores: Optional[float]  # null if nothing was sampled
     audit_cpu_percent: Optional[float]
-    audit_cpu_ci95: Optional[tuple[float, float]]
-    audit_cores: float
+    audit_cpu_ci95: Optional[Interval]
+    audit_cores: Optional[float]
     parts: list[Share]
     other_symbols: list[Share]
     exit_list_length: Optional[int]
@@ -101,7 +193,11 @@ class Measured(TypedDict):
     not_measured: dict[str, str]
 
 
-class Verdict(TypedDict):
+class _VerdictDetails(TypedDict, total=False):
+    culprit: Culprit
+
+
+class Verdict(_VerdictDetails):
     verdict: str
     summary: str
     evidence: list[str]

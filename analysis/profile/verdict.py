@@ -3,158 +3,149 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from auditlens.analysis.profile import culprits, stall, volume
+from auditlens.analysis.profile.culprits import HANDFUL, Blame
 from auditlens.analysis.profile.findings import findings
-from auditlens.analysis.profile.schema import Measured, ProcessRow, Profile
+from auditlens.analysis.profile.parts import PARTS, percent_of, samples_of
+from auditlens.analysis.profile.rates import poisson
+from auditlens.analysis.profile.schema import Measured, Profile
+from auditlens.analysis.profile.stall import Judgement, after_reboot
 from auditlens.analysis.rules.model import Rule
 from auditlens.analysis.rules.text import format_rule
 from auditlens.analysis.skew import Skew
 
+VERDICTS = ("rule-walk", "flood", "backlog", "fixed-cost", "none", "unknown")
 NEGLIGIBLE_PERCENT = 1.0
 NEGLIGIBLE_CORES = 0.005
-ASLEEP_TASKS = 0.05  # tasks asleep on the backlog, on average
-BUSY_DAEMON = 0.25  # cores for each sleeping task, up to one: auditd works, and cannot keep up
+DOUBT = 5  # `none` also needs the top of the interval to be under this many times those
 LARGE_PART = 1 / 3  # of audit's time
+MOST_SAMPLES_DROPPED = 0.1
+WATCH_LONGER = "Watch for longer, while the host is slow."
 
 
-class _Judgement(NamedTuple):
-    verdict: str
-    summary: str
-    evidence: list[str]
-    next_step: str
+def _is_negligible(measured: Measured) -> bool:
+    percent, cores = measured["audit_cpu_percent"] or 0, measured["audit_cores"] or 0
+    return percent < NEGLIGIBLE_PERCENT or cores < NEGLIGIBLE_CORES
 
 
-def _percent(measured: Measured, *parts: str) -> float:
-    return sum(share["percent"] for share in measured["parts"] if share["name"] in parts)
+def _mostly_logging(measured: Measured) -> bool:
+    if _is_negligible(measured) or samples_of(measured, *PARTS) < HANDFUL:
+        return False
+    walking = percent_of(measured, "walk", "evaluation", "io_uring")
+    least = max(LARGE_PART * (measured["audit_cpu_percent"] or 0), walking)
+    return percent_of(measured, "formatting", "daemon") >= least
 
 
-def _who(process: ProcessRow) -> str:
-    return f"{process['comm']} ({process['pid'] or 'many short runs'})"
-
-
-def _producers(measured: Measured) -> list[str]:
-    evidence = []
-    rule = max(
-        measured["rules"],
-        key=lambda r: 0 if r["rule"].startswith("-a never") else r["matches"] or 0,
-        default=None,
-    )
-    if rule and rule["matches"]:
-        evidence.append(
-            f"Most events, {rule['matches_per_s']:,.0f} a second, come from: {rule['rule']}"
-        )
-    process = max(measured["processes"], key=lambda row: row["records"] or 0, default=None)
-    if process and process["records"]:
-        evidence.append(
-            f"Most records, {process['records_per_s']:,.0f} a second, come from {_who(process)}."
-        )
-    return evidence
-
-
-def _callers(measured: Measured) -> list[str]:
-    evidence = [
-        f"The busiest syscall is {row['name']}, at {row['per_s']:,.0f} a second."
-        for row in measured["syscalls"][:1]
-    ]
-    return evidence + [
-        f"The process that pays most is {_who(row)}." for row in measured["processes"][:1]
-    ]
-
-
-def _backlog(measured: Measured) -> _Judgement | None:
-    backlog = measured["backlog"]
-    sleepers = max((backlog["asleep_s"] or 0) / measured["duration_s"], len(backlog["asleep_now"]))
-    if sleepers < ASLEEP_TASKS and not (backlog["lost"] and backlog["auditd"] == "stopped"):
+def _flood(measured: Measured, blame: Blame) -> Judgement | None:
+    backlog, amount = measured["backlog"], volume.large_amount(measured)
+    waiting = stall.sleepers(backlog, measured["duration_s"]) >= stall.ASLEEP_TASKS
+    if _mostly_logging(measured):
+        share = f"{measured['audit_cpu_percent']:.0f}% of busy CPU time"
+        summary = f"Audit takes {share}, because rules match too much and records flood."
+        evidence = [f"Audit logs {amount}."] if amount else []
+    elif amount:
+        summary, evidence = f"Audit logs {amount}, because rules match too much.", []
+    elif waiting:
+        summary, evidence = "Records come faster than auditd can write them.", []
+    else:
         return None
-    if backlog["auditd"] == "running" and backlog["daemon_cores"] >= BUSY_DAEMON * min(sleepers, 1):
-        return None
-    cause = (
-        "auditd does not keep up"
-        if backlog["auditd"] == "running"
-        else f"auditd is {backlog['auditd']}"
-    )
-    evidence = [
-        f"The backlog's limit is {backlog['limit']:,} records, and {backlog['lost']:,} were lost."
-    ]
-    if backlog["asleep_s"]:
-        evidence.append(
-            f"Tasks slept {backlog['asleep_s']:,.1f} s in {measured['duration_s']:,.1f} s."
+    if waiting:
+        evidence.append(f"Syscalls wait for the backlog: {stall.slow_consumer(backlog)[0]}.")
+    if blame.rule:
+        step = "Narrow that rule, or put a `never` rule for that program before it."
+    else:
+        step = "Find the rule with `aureport --key --summary --start recent`, and narrow it."
+    return Judgement("flood", summary, blame.evidence + evidence, step + after_reboot(backlog))
+
+
+def _unknown(why: str, step: str = WATCH_LONGER) -> Judgement:
+    return Judgement("unknown", f"It cannot be told whether audit is the problem: {why}.", [], step)
+
+
+def _doubt(measured: Measured) -> Judgement | None:
+    """Why the samples allow no verdict about CPU time."""
+    if measured["audit_cores"] is None:
+        return _unknown(
+            "nothing is being lost, but the CPUs were not sampled",
+            "Remove the obstacle that is named below, and run this again.",
         )
-    if backlog["asleep_now"]:
-        evidence.append(f"Asleep now: {', '.join(backlog['asleep_now'][:5])}.")
-    step = (
-        "Find what auditd waits for: its disk, or a plugin. Raising -b only absorbs bursts."
-        if backlog["auditd"] == "running"
-        else "Resume or restart auditd."
-    )
-    effect = "Syscalls sleep" if sleepers >= ASLEEP_TASKS else "Records are lost"
-    return _Judgement(
-        "backlog",
-        f"{effect} on a full audit backlog, because {cause}.",
-        evidence + _producers(measured),
-        step,
-    )
+    if measured["dropped"].get("samples", 0) > MOST_SAMPLES_DROPPED * max(measured["samples"], 1):
+        return _unknown("too many samples were dropped", "Run this again with a lower --budget.")
+    hits = samples_of(measured, *PARTS)
+    if not _is_negligible(measured):
+        return _unknown(f"only {hits} samples fell in audit") if hits < HANDFUL else None
+    most_cores = poisson(hits).high / (measured["overhead"]["sample_hz"] * measured["duration_s"])
+    most_percent = (measured["audit_cpu_ci95"] or (0, 100))[1]
+    if most_cores > DOUBT * NEGLIGIBLE_CORES and most_percent > DOUBT * NEGLIGIBLE_PERCENT:
+        return _unknown("the run was too short for enough samples")
+    if not volume.is_known_to_be_small(measured):
+        return _unknown(
+            "it takes little CPU time, but how much it logs was not measured",
+            "See how fast audit.log grows, or run `aureport --summary --start recent`.",
+        )
+    return None
 
 
-def _none(measured: Measured, rules: Sequence[Rule], machine: str) -> _Judgement:
+def _none(measured: Measured, rules: Sequence[Rule], machine: str) -> Judgement:
     hiding = [format_rule(r, machine) for r in rules if (r.list, r.action) == ("task", "never")]
     evidence = [f"New processes are hidden from audit by: {rule}" for rule in hiding[:1]]
-    if measured["busy_cores"] < 0.05:
+    if (measured["busy_cores"] or 0) < 0.05:
         summary = "Audit costs next to nothing now, but little is running."
-        return _Judgement("none", summary, evidence, "Run this again while the host is slow.")
+        return Judgement("none", summary, evidence, "Run this again while the host is slow.")
     summary = (
         f"Audit is not the problem: it takes {measured['audit_cpu_percent']:.1f}% of busy CPU time."
     )
-    return _Judgement(
+    return Judgement(
         "none", summary, evidence, "Look elsewhere; start with the other kernel symbols."
     )
 
 
-def _cpu(measured: Measured, total: float) -> _Judgement:
+def _cpu(measured: Measured) -> tuple[Judgement, Blame]:
+    total, locked = measured["audit_cpu_percent"] or 0, after_reboot(measured["backlog"])
     opening = f"Audit takes {total:.0f}% of busy CPU time"
-    logging = _percent(measured, "formatting", "daemon")
-    walking = _percent(measured, "walk", "evaluation", "io_uring")
-    if logging >= max(LARGE_PART * total, walking):
-        return _Judgement(
-            "flood",
-            f"{opening}, because rules match too much and records flood.",
-            _producers(measured),
-            "Narrow that rule, or put a `never` rule for that program before it.",
-        )
+    walking = percent_of(measured, "walk", "evaluation", "io_uring")
     if walking >= LARGE_PART * total and measured["exit_list_length"] != 1:
+        blame = culprits.callers(measured, name_rule=True)
         evidence = [f"Walking and evaluating rules takes {walking:.0f}% of busy CPU time."]
-        evidence += (
-            f"The costliest rule is: {row['rule']}"
-            for row in measured["rules"][:1]
-            if row["evaluations"]
-        )
-        return _Judgement(
+        return Judgement(
             "rule-walk",
             f"{opening}, because every syscall walks a costly rule list.",
-            evidence + _callers(measured),
-            "Run `auditlens rules optimize` for a cheaper file that logs the same events.",
-        )
-    return _Judgement(
+            evidence + blame.evidence,
+            f"Run `auditlens rules optimize` for a cheaper file that logs the same events.{locked}",
+        ), blame
+    blame = culprits.callers(measured, name_rule=False)
+    return Judgement(
         "fixed-cost",
         f"{opening}, mostly in hooks that run whatever the rules say.",
-        _callers(measured),
+        blame.evidence,
         "Editing rules gains little. Make fewer syscalls, or exempt the program with a never,task"
-        " rule.",
-    )
+        f" rule.{locked}",
+    ), blame
+
+
+def _decide(measured: Measured, rules: Sequence[Rule], machine: str) -> tuple[Judgement, Blame]:
+    """The first verdict that fits. Those that reassure come last, and need the most evidence."""
+    producers = culprits.producers(measured)
+    if found := stall.judge_backlog(measured["backlog"], measured["duration_s"]):
+        return found._replace(evidence=found.evidence + producers.evidence), producers
+    if found := _flood(measured, producers):
+        return found, producers
+    if found := _doubt(measured):
+        return found, Blame()
+    if _is_negligible(measured):
+        return _none(measured, rules, machine), Blame()
+    return _cpu(measured)
 
 
 def judge(measured: Measured, rules: Sequence[Rule], skew: Skew | None, machine: str) -> Profile:
-    total = measured["audit_cpu_percent"] or 0
-    negligible = total < NEGLIGIBLE_PERCENT or measured["audit_cores"] < NEGLIGIBLE_CORES
-    found = _backlog(measured) or (
-        _none(measured, rules, machine) if negligible else _cpu(measured, total)
-    )
+    found, blame = _decide(measured, rules, machine)
     return {
         "verdict": found.verdict,
         "summary": found.summary,
         "evidence": found.evidence,
         "next_step": found.next_step,
-        "findings": findings(measured, rules, skew, machine),
+        "culprit": blame.culprit,
+        "findings": findings(measured, found.verdict, rules, skew, machine),
         **measured,
     }

@@ -13,6 +13,8 @@ from auditlens.analysis.rules.model import COMPARISONS, Field, Rule
 # as with `dir` for a call that names no file. A missing name is unknown.
 Facts = Mapping[str, Optional[Union[int, str]]]
 
+OF_A_FILE = ("inode", "devmajor", "devminor", "filetype", "obj_uid", "obj_gid")
+
 COMPARE: dict[str, Callable[[Any, Any], bool]] = {
     "=": operator.eq,
     "!=": operator.ne,

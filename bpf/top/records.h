@@ -22,18 +22,36 @@ DEFINE_MAP(records, MAP_ARRAY, struct record, RECORD_SLOTS);
 static __always_inline int record_wanted(struct settings *set, struct meters *meter)
 {
 	meter->record_runs++;
-	return set->count_records && in_scope(set, bpf_get_current_pid_tgid() >> 32);
+	return set->count_records && !is_own(set) && in_scope(set, bpf_get_current_pid_tgid() >> 32);
 }
 
-/* audit_log_exit: the context's priority now names the rule that won, of any list. */
+/*
+ * audit_log_exit: the context's priority now names the rule that won, of any list. Writing the event
+ * costs the kernel some fifty times what this probe does, so it can usually stay attached.
+ */
 PROBE(event, NO_ARGUMENT)
 {
 	struct settings *set = lookup(&settings, 0);
 	struct meters *meter = lookup(&meters, 0);
 	struct task_struct *task = this_task();
+	struct process_value *process;
 
-	if (set && meter && record_wanted(set, meter))
-		tally(set, meter, TALLY_EVENT, 0, BPF_CORE_READ(task, audit_context, prio));
+	if (!set || !meter)
+		return 0;
+	meter->event_runs++;
+	if (is_own(set)) {
+		meter->own_events++;
+		return 0;
+	}
+	if (!set->count_events || !in_scope(set, bpf_get_current_pid_tgid() >> 32))
+		return 0;
+	tally(set, meter, TALLY_EVENT, 0, BPF_CORE_READ(task, audit_context, prio));
+	process = this_process(set, meter);
+	if (!process)
+		return 0;
+	__sync_fetch_and_add(&process->events, 1);
+	if (set->count_records)
+		__sync_fetch_and_add(&process->events_with_records, 1);
 	return 0;
 }
 

@@ -12,7 +12,18 @@
 #define FRAMES 40
 #define TEXT_BYTES (1 << 18)
 
-enum { PART_DAEMON = 1, SAMPLE_USER = 1 << 8, SAMPLE_OUT_OF_SCOPE = 1 << 9 };
+/* The bits of analysis/profile/parts.py. Of several on one stack, the lowest counts. */
+enum {
+	PART_DAEMON = 1 << 0,
+	PART_FORMATTING = 1 << 1,
+	PART_IO_URING = 1 << 2,
+	PART_EVALUATION = 1 << 3,
+	PART_PATHS = 1 << 4,
+	PART_WALK = 1 << 5,
+	SAMPLE_USER = 1 << 8,
+	SAMPLE_OUT_OF_SCOPE = 1 << 9,
+};
+#define NOT_THE_EXIT_WALK (PART_DAEMON | PART_FORMATTING | PART_IO_URING | PART_PATHS)
 
 struct parts {
 	u8 at[TEXT_BYTES / 4];
@@ -43,6 +54,28 @@ static __always_inline u64 parts_on_stack(struct settings *set, u64 *frames)
 	return found;
 }
 
+/* The task's context says which syscall is walking the list, or which rule has matched. */
+static __always_inline void note_cause(struct settings *set, struct meters *meter,
+				       struct process_value *process, u64 found)
+{
+	struct task_struct *task = this_task();
+	struct audit_context *context = BPF_CORE_READ(task, audit_context);
+
+	if ((found & (PART_DAEMON | PART_FORMATTING)) == PART_FORMATTING) {
+		u64 prio = BPF_CORE_READ(context, prio);
+
+		if (set->count_events) {
+			tally(set, meter, TALLY_WATCHED_LOGGING, 0, prio);
+			__sync_fetch_and_add(&process->watched_logging, 1);
+		} else {
+			tally(set, meter, TALLY_UNWATCHED_LOGGING, 0, prio);
+			__sync_fetch_and_add(&process->unwatched_logging, 1);
+		}
+	} else if (found & PART_WALK && !(found & NOT_THE_EXIT_WALK) && !set->count_walks) {
+		tally(set, meter, TALLY_UNWATCHED_WALK, syscall_of(context), 0);
+	}
+}
+
 SEC("perf_event")
 int sample(void *ctx)
 {
@@ -51,11 +84,15 @@ int sample(void *ctx)
 	struct settings *set = lookup(&settings, 0);
 	struct meters *meter = lookup(&meters, 0);
 
-	if (!set || !meter)
+	if (!set || !meter || !set->count_samples)
 		return 0;
 	meter->samples++;
 	if (!pid || pid == set->own_pid)
 		return 0;
+	if (is_own(set)) {
+		meter->sibling_samples++;
+		return 0;
+	}
 	if (bpf_get_stack(ctx, frames, sizeof(frames), 0) > 0)
 		found = parts_on_stack(set, frames);
 	if (pid == set->auditd_pid)
@@ -71,8 +108,10 @@ int sample(void *ctx)
 	} else if (found != SAMPLE_USER) {
 		struct process_value *process = this_process(set, meter);
 
-		if (process)
+		if (process) {
 			__sync_fetch_and_add(&process->samples, 1);
+			note_cause(set, meter, process, found);
+		}
 	}
 	tally(set, meter, TALLY_SAMPLE, 0, found);
 	meter->sampler_ns += bpf_ktime_get_ns() - start;

@@ -10,17 +10,32 @@
 #include "../family.h"
 
 enum scope { SCOPE_HOST, SCOPE_FAMILY, SCOPE_CGROUP };
-enum tally { TALLY_SAMPLE, TALLY_WALK, TALLY_BUCKET, TALLY_EVENT };
+enum tally {
+	TALLY_SAMPLE,
+	TALLY_WALK,
+	TALLY_BUCKET,
+	TALLY_EVENT,
+	/* Samples tell what the probes miss between their bursts. */
+	TALLY_UNWATCHED_WALK, /* a sample in a walk, by syscall */
+	TALLY_WATCHED_LOGGING, /* a sample in the writing of an event, by rule */
+	TALLY_UNWATCHED_LOGGING,
+};
+
+#define COMPAT_FLAG 0x8000
+#define OWN_NAME 0x6e656c7469647561 /* "auditlen", as the first 8 bytes of a task's name */
 
 struct settings {
 	u64 exit_list; /* if set, only calls whose third argument is this list are walks */
 	u64 text_base; /* of the `parts` table */
 	u32 epoch;
 	u32 scope;
-	u32 own_pid;
+	u32 hide_own; /* leave out auditlens's own processes */
 	u32 auditd_pid;
 	u32 count_walks;
 	u32 count_records;
+	u32 count_events;
+	u32 count_samples;
+	u32 own_pid;
 };
 
 struct tally_key {
@@ -47,12 +62,19 @@ struct process_value {
 	u64 samples;
 	u64 records;
 	u64 asleep_ns;
+	u64 events;
+	u64 events_with_records; /* those whose records were counted too */
+	u64 watched_logging;
+	u64 unwatched_logging;
 };
 
 /* Per CPU, and never reset. A probe's runs count whether or not they were wanted. */
 struct meters {
 	u64 walk_runs;
 	u64 record_runs;
+	u64 event_runs;
+	u64 own_events;
+	u64 sibling_samples; /* of other runs of auditlens, and their benchmarks */
 	u64 samples;
 	u64 sampler_ns;
 	u64 rule_changes;
@@ -74,15 +96,36 @@ static __always_inline int in_scope(struct settings *set, u32 pid)
 	return set->scope == SCOPE_HOST || bpf_current_task_under_cgroup(&cgroup, 0) == 1;
 }
 
+static __always_inline int is_own(struct settings *set)
+{
+	struct task_struct *task = this_task();
+	u64 name = 0;
+
+	bpf_core_read(&name, sizeof(name), &task->comm);
+	return name == OWN_NAME && set->hide_own;
+}
+
+/* The number of the syscall under way, marked if it is a 32-bit one. */
+static __always_inline u16 syscall_of(struct audit_context *context)
+{
+	u32 syscall = BPF_CORE_READ(context, major);
+
+	if (syscall >= COMPAT_FLAG)
+		syscall = COMPAT_FLAG - 1;
+	if (!(BPF_CORE_READ(context, arch) & AUDIT_ARCH_64BIT))
+		syscall |= COMPAT_FLAG;
+	return syscall;
+}
+
 /* A key's value, made if need be. A full map is counted in `dropped`. */
 static __always_inline void *find_or_add(void *map, void *key, u64 *dropped)
 {
 	void *value = bpf_map_lookup_elem(map, key);
 
 	if (!value) {
-		u64 zeros[3] = {};
+		struct process_value zeros = {}; /* the largest of the values */
 
-		bpf_map_update_elem(map, key, zeros, 1 /* BPF_NOEXIST */);
+		bpf_map_update_elem(map, key, &zeros, 1 /* BPF_NOEXIST */);
 		value = bpf_map_lookup_elem(map, key);
 		if (!value)
 			++*dropped;

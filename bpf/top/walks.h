@@ -12,7 +12,6 @@
 #define WALK_SLOTS 4096
 #define NAMES 5
 #define INODE_BUCKETS 32
-#define COMPAT_FLAG 0x8000
 
 struct walk {
 	u64 start_ns; /* 0 unless this thread is on the exit list */
@@ -36,7 +35,7 @@ static __always_inline int walk_begins(u64 list)
 	meter->walk_runs++;
 	walk->start_ns = 0;
 	if (!set->count_walks || (set->exit_list && list != set->exit_list) ||
-	    ids >> 32 == set->own_pid || !in_scope(set, ids >> 32))
+	    is_own(set) || !in_scope(set, ids >> 32))
 		return 0;
 	walk->tid = (u32)ids;
 	walk->switches = BPF_CORE_READ(task, nivcsw);
@@ -74,16 +73,12 @@ static __always_inline int walk_ends(void)
 	struct task_struct *task = this_task();
 	struct audit_context *context;
 	struct tally_value *value;
-	u32 syscall;
+	u16 syscall;
 
 	if (!walk || !set || !meter || !walk->start_ns || walk->tid != tid)
 		return 0;
 	context = BPF_CORE_READ(task, audit_context);
-	syscall = BPF_CORE_READ(context, major);
-	if (syscall >= COMPAT_FLAG)
-		syscall = COMPAT_FLAG - 1;
-	if (!(BPF_CORE_READ(context, arch) & AUDIT_ARCH_64BIT))
-		syscall |= COMPAT_FLAG;
+	syscall = syscall_of(context);
 	value = tally(set, meter, TALLY_WALK, syscall, BPF_CORE_READ(context, prio));
 	if (value && walk->switches == BPF_CORE_READ(task, nivcsw)) {
 		value->timed++;

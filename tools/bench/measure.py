@@ -7,19 +7,20 @@ import shlex
 import shutil
 import statistics
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from auditlens.analysis.errors import AuditlensError
-from auditlens.analysis.perfstat import EVENTS, parse_perf_stat
+from auditlens.analysis.perfstat import EVENTS, PerfStat, parse_perf_stat
 from auditlens.analysis.schema import Bench
 from auditlens.bench.native import binary, run_json
 from auditlens.host import facts
 
 METRICS = ("ns", *EVENTS)
 SECONDS_PER_REPEAT = 0.2
+NO_BASELINE = "perf did not count it in the empty loop, so it includes the start of the process"
 
 
 @dataclass(frozen=True)
@@ -80,22 +81,30 @@ class Runner:
         self._perf = None
         self.not_measured = dict.fromkeys(EVENTS, reason)
 
-    def totals(self, command: Sequence[str]) -> dict[str, float]:
-        """The time that the program reports, and what perf counted over its whole life."""
+    def _counted(
+        self, perf: str, command: Sequence[str], events: Collection[str]
+    ) -> tuple[float, PerfStat]:
+        names = ",".join(EVENTS[name] for name in events)
+        with tempfile.NamedTemporaryFile("r") as output:
+            stat = [perf, "stat", "-x,", "-e", names, "-o", output.name]
+            return run_json([*stat, "--", *command], self.cpu)["ns"], parse_perf_stat(output.read())
+
+    def totals(self, command: Sequence[str], events: Collection[str] = EVENTS) -> dict[str, float]:
+        """The time that the program reports, and what perf counted over its whole life.
+
+        An event that this run lacks is left out, and `not_measured` gets the reason.
+        """
         if not self._perf:
             return {"ns": run_json(command, self.cpu)["ns"]}
-        with tempfile.NamedTemporaryFile("r") as output:
-            perf = [self._perf, "stat", "-x,", "-e", ",".join(EVENTS.values()), "-o", output.name]
-            try:
-                totals = {"ns": run_json([*perf, "--", *command], self.cpu)["ns"]}
-                counted = parse_perf_stat(output.read())
-            except AuditlensError:
-                if self._perf_has_worked:
-                    raise
-                self._give_up("perf stat did not work; run `perf stat true` to see why")
-                return self.totals(command)
-        self._perf_has_worked = True
-        for name in EVENTS:
+        try:
+            ns, counted = self._counted(self._perf, command, events)
+        except AuditlensError:
+            if self._perf_has_worked:
+                raise
+            self._give_up("perf stat did not work; run `perf stat true` to see why")
+            return self.totals(command)
+        totals = {"ns": ns}
+        for name in events:
             if name in counted.user_only:
                 self.not_measured[name] = (
                     "perf may count only user space, where audit costs nothing"
@@ -104,24 +113,35 @@ class Runner:
                 self.not_measured[name] = f"perf stat: {counted.not_measured[name]}"
             else:
                 totals[name] = value
-        if self.not_measured.keys() >= EVENTS.keys():
+        if not self._perf_has_worked and totals.keys() == {"ns"}:
             self._perf = None  # it has nothing to count
+        self._perf_has_worked = True
         return totals
 
     def _per_call(
         self, name: str, command: Sequence[str], empty_calls: int, calls: int, repeats: int
     ) -> Measurement:
         """Each repeat is a fresh process. An empty loop's cost, start-up included, comes off."""
-        empty = self.totals([binary("loop"), "empty", str(empty_calls)])
+        empty_loop = [binary("loop"), "empty", str(empty_calls)]
+        empty = self.totals(empty_loop)
         runs = [self.totals(command) for _ in range(repeats)]
-        per_call = {
-            metric: [max(run[metric] - empty[metric], 0) / calls for run in runs]
-            for metric in METRICS
-            if metric not in self.not_measured
-        }
-        if all(per_call.get("cycles", [0])) and "instructions" in per_call:
-            per_call["ipc"] = [i / c for i, c in zip(per_call["instructions"], per_call["cycles"])]
-        return Measurement(name, calls, self.cpu, per_call, dict(self.not_measured))
+        counted = [metric for metric in METRICS if any(metric in run for run in runs)]
+        # With more events than counters they take turns, and the empty loop can end before an
+        # event's turn comes. Counted alone, that event needs no turn.
+        if missed := [metric for metric in counted if metric not in empty]:
+            empty = {**self.totals(empty_loop, missed), **empty}
+        reasons = {event: self.not_measured[event] for event in EVENTS if event not in counted}
+        for metric in counted:
+            if metric not in empty:
+                reasons[f"{metric}_baseline"] = NO_BASELINE
+        extra = [
+            {metric: max(total - empty.get(metric, 0), 0) / calls for metric, total in run.items()}
+            for run in runs
+        ]
+        per_call = {metric: [run[metric] for run in extra if metric in run] for metric in counted}
+        if whole := [run for run in extra if run.get("cycles") and "instructions" in run]:
+            per_call["ipc"] = [run["instructions"] / run["cycles"] for run in whole]
+        return Measurement(name, calls, self.cpu, per_call, reasons)
 
     def measure(
         self, workload: str, calls: int | None = None, repeats: int = 3, tree: Path | None = None

@@ -8,31 +8,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from auditlens.analysis import syscalls
-from auditlens.analysis.rules.match import may_log
-from auditlens.analysis.rules.model import UNSET, Rule
+from auditlens.analysis.rules.match import OF_A_FILE, may_log
+from auditlens.analysis.rules.model import Rule
 from auditlens.analysis.rules.text import format_rule
 from auditlens.bench.native import binary
-from auditlens.host.facts import read_text
-
-_OF_ANY_FILE = ("inode", "devmajor", "devminor", "filetype", "obj_uid", "obj_gid")
+from auditlens.host.identity import own_credentials
 
 
 def _own_facts() -> dict[str, int | str | None]:
     """The loop's calls as rules see them: our credentials, success, and no file."""
-    uid, euid, suid = os.getresuid()
-    gid, egid, sgid = os.getresgid()
-    facts: dict[str, int | str | None] = dict.fromkeys(("path", "dir", "perm", *_OF_ANY_FILE))
-    facts.update(uid=uid, euid=euid, suid=suid, fsuid=euid, sgid=sgid, fsgid=egid)
-    if set(os.getgroups()) <= {gid} and gid == egid:  # gid rules also search the other groups
-        facts.update(gid=gid, egid=egid)
-    facts.update(
-        auid=int(read_text("/proc/self/loginuid") or UNSET),
-        sessionid=int(read_text("/proc/self/sessionid") or UNSET),
-        arch=syscalls.ABI_CODES[platform.machine()],
-        exe=os.path.realpath(binary("loop")),
-        success=1,
-        saddr_fam=None,
-    )
+    facts = own_credentials()
+    facts.update(dict.fromkeys(("path", "dir", "perm", "saddr_fam", *OF_A_FILE)))
+    facts.update(exe=os.path.realpath(binary("loop")), success=1)
     return facts
 
 
@@ -45,9 +32,7 @@ def flood_risk(
     """
     machine, facts = platform.machine(), _own_facts()
     if permission is not None:
-        facts = {
-            name: fact for name, fact in facts.items() if name not in (*_OF_ANY_FILE, "success")
-        }
+        facts = {name: fact for name, fact in facts.items() if name not in (*OF_A_FILE, "success")}
         facts.update(dir=str(tree), perm=permission)
     rule = may_log(rules, syscalls.numbers(machine)[syscall], facts)
     if rule is None:

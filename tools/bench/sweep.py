@@ -37,6 +37,11 @@ def _best_times(size: int, lines: int, cpu: int, repeats: int) -> list[float]:
     return [min(times) for times in zip(*turns)]
 
 
+def runs(repeats: int) -> int:
+    """How many processes a sweep launches."""
+    return 2 * repeats * len(WORKING_SETS) * len(LINES_PER_CALL)
+
+
 def sweep(cpu: int, repeats: int) -> list[Point]:
     points = []
     for size in WORKING_SETS:

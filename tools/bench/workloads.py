@@ -21,6 +21,10 @@ class Workload:
     # None marks a call that names no file.
     calls: Mapping[str, int | None] = field(default_factory=dict)
 
+    @property
+    def needs_files(self) -> bool:
+        return any(permission is not None for permission in self.calls.values())
+
 
 WORKLOADS = {
     "getpid": Workload("the cheapest syscall", {"getpid": None}),

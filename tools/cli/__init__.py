@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import importlib
 import os
 import signal
@@ -12,6 +13,7 @@ from collections.abc import Collection, Sequence
 from auditlens import __version__
 from auditlens.analysis.errors import AuditlensError
 from auditlens.cli.common import add_command, say
+from auditlens.host.limits import MORE_DESCRIPTORS
 
 COMMANDS = {
     "top": "what audit costs right now, and which rule and process cause it",
@@ -48,7 +50,7 @@ def build_parser(wanted: Collection[str] = COMMANDS) -> argparse.ArgumentParser:
         if name in wanted:
             module = importlib.import_module(f"auditlens.cli.{name.replace('-', '_')}")
             module.add_arguments(add_command(commands, name, summary, module.EXAMPLE))
-        else:
+        elif not set(wanted) & set(COMMANDS):  # each parser searches the disk for translations
             commands.add_parser(name, help=summary)
     return parser
 
@@ -82,6 +84,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except OSError as error:
+        if error.errno == errno.EMFILE:
+            return _fail(AuditlensError("this ran out of file descriptors", MORE_DESCRIPTORS))
         return _fail(AuditlensError(str(error)))
     except KeyboardInterrupt:
         say("auditlens: interrupted")

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from auditlens.analysis.gate.decision import Wish
 from auditlens.report.text import printable
 
 Number = TypeVar("Number", int, float)
@@ -54,6 +55,26 @@ def add_btf(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--btf", metavar="FILE", help="this kernel's BTF or vmlinux, where it has none built in"
     )
+
+
+def add_wish(parser: argparse.ArgumentParser, works_without: bool = True) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    parser.set_defaults(wish=Wish.AUTO)
+    add(
+        "--allow-bpf",
+        dest="wish",
+        action="store_const",
+        const=Wish.ALLOW_BPF,
+        help="load BPF even where that can lose audit records, which under -f 2 panics the host",
+    )
+    if works_without:
+        add(
+            "--no-bpf",
+            dest="wish",
+            action="store_const",
+            const=Wish.NO_BPF,
+            help="load no BPF, and measure what can be measured without it",
+        )
 
 
 def add_backend(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,7 @@ from __future__ import annotations
 import argparse
 from dataclasses import asdict
 
-from auditlens.cli.common import add_backend, add_json, emit
+from auditlens.cli.common import add_backend, add_json, add_wish, emit
 from auditlens.doctor import examine
 
 EXAMPLE = "sudo auditlens doctor"
@@ -11,12 +11,13 @@ EXAMPLE = "sudo auditlens doctor"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_backend(parser)
+    add_wish(parser)
     add_json(parser)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
-    findings = examine(args.backend, args.btf)
+    findings = examine(args.backend, args.btf, args.wish)
     ready = all(finding.status != "fail" for finding in findings.values())
     lines = ["This host can be recorded." if ready else "This host cannot be recorded yet.", ""]
     for name, finding in findings.items():

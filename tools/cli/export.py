@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from auditlens.analysis.errors import AuditlensError
-from auditlens.cli.common import add_btf, say, seconds, warn
+from auditlens.cli.common import add_btf, add_wish, say, seconds, warn
 from auditlens.export.readings import LiveHost, Reading, stored_reading
 from auditlens.files import write_atomically
 from auditlens.host import checks
@@ -66,6 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="with --listen, seconds between readings (default: %(default)s)",
     )
     add_btf(parser)
+    add_wish(parser)
     parser.set_defaults(run=run)
 
 
@@ -81,16 +82,16 @@ def _table(args: argparse.Namespace) -> None:
     from auditlens.cli.stored import open_records
     from auditlens.export import tables
 
-    records = open_records(args.paths or DEFAULT_DIR).records
-    frame = getattr(frames, f"{args.table or TABLES[0]}_frame")(records)
+    found = open_records(args.paths or DEFAULT_DIR)
+    frame = getattr(frames, f"{args.table or TABLES[0]}_frame")(found.records)
     encode = tables.as_csv if args.csv else tables.as_json if args.json else tables.as_parquet
-    _deliver(encode(frame), args.csv or args.parquet, records)
+    _deliver(encode(frame), args.csv or args.parquet, found.paths)
 
 
 def _source(args: argparse.Namespace) -> Callable[[], Reading]:
     if args.live:
         checks.require(checks.ACCESS)
-        return LiveHost(args.duration, args.btf).read
+        return LiveHost(args.duration, args.btf, args.wish).read
     from auditlens.cli.stored import open_records
 
     return lambda: stored_reading(open_records(args.paths or DEFAULT_DIR).records)

@@ -5,7 +5,9 @@ import os
 
 from auditlens import oneliners
 from auditlens.analysis.errors import AuditlensError
-from auditlens.cli.common import add_json, bounded, emit, warn
+from auditlens.cli.common import add_json, add_wish, bounded, emit, warn
+from auditlens.gate import Gate, programs
+from auditlens.gate.checks import require_rules_to_measure
 from auditlens.host import checks
 from auditlens.report.text import table
 
@@ -13,6 +15,7 @@ EXAMPLE = (
     "auditlens oneliners\nauditlens oneliners latency\n"
     "sudo auditlens oneliners entries --run | auditlens skew -"
 )
+PASTED = "a pasted line checks nothing, and can panic a host that runs -f 2; --run checks first"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="S",
         help="end after this many seconds (default: at Ctrl-C)",
     )
+    add_wish(parser, works_without=False)
     add_json(parser)
     parser.set_defaults(run=run)
 
@@ -36,6 +40,15 @@ def _list(args: argparse.Namespace) -> None:
     rows = [(script.name, script.question) for script in oneliners.scripts().values()]
     result = {"oneliners": [{"name": name, "question": question} for name, question in rows]}
     emit(args, result, table(["name", "question"], rows))
+
+
+def _pass_gate(script: oneliners.Script, args: argparse.Namespace) -> None:
+    checks.require(checks.ACCESS)
+    gate = Gate(args.wish)
+    require_rules_to_measure(gate)
+    probes = sum(len(probes) for probes, _ in script.blocks)
+    if warning := gate.require_bpf(programs.bpftrace(probes)):
+        warn(warning)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -48,15 +61,17 @@ def run(args: argparse.Namespace) -> int:
     if args.script:
         print(script.text, end="")
         return 0
+    if args.execute:
+        _pass_gate(script, args)
     version = oneliners.bpftrace_version()
     program = oneliners.fitted(script, version, args.duration)
     if args.execute:
         if not version:
             raise AuditlensError("bpftrace is not installed", "install the bpftrace package")
-        checks.require((*checks.ACCESS, *checks.AUDIT, *checks.TRACING))
         os.execvp("bpftrace", oneliners.command(program))
     if not version:
         warn("bpftrace is not installed here; the line suits 0.17 to 0.23")
+    warn(PASTED)
     line = oneliners.shell_line(program, sudo=os.geteuid() != 0)
     emit(args, {"name": script.name, "command": line, "program": program}, [line])
     return 0

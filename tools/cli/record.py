@@ -8,7 +8,16 @@ from pathlib import Path
 from auditlens import recorder, store
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.schema import Record
-from auditlens.cli.common import add_backend, add_json, add_probe, count, emit, seconds, warn
+from auditlens.cli.common import (
+    add_backend,
+    add_json,
+    add_probe,
+    add_wish,
+    count,
+    emit,
+    seconds,
+    warn,
+)
 from auditlens.cli.perf_stat import add_selectors, read_saved
 
 EXAMPLE = "sudo auditlens record --label before-upgrade"
@@ -33,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--label", help="a name for this set-up; reports never pool different labels")
     add_backend(parser)
     add_probe(parser)
+    add_wish(parser)
     add("--redact", action="store_true", help="leave out kernel addresses and the boot arguments")
     add(
         "--partial",
@@ -69,7 +79,14 @@ def run(args: argparse.Namespace) -> int:
         raise AuditlensError("--if-changed and --keep need a folder", "give -o DIR")
     saved = (read_saved(args.perf_stat, args), args.calls) if args.perf_stat else None
     options = recorder.Options(
-        args.duration, args.label, args.probe, saved, args.partial, args.backend, args.btf
+        args.duration,
+        args.label,
+        args.probe,
+        saved,
+        args.partial,
+        args.backend,
+        args.btf,
+        wish=args.wish,
     )
     if args.if_changed:
         glance = _collect(replace(options, duration=0, own_loop=False), args.redact)

@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
         write_atomically(
             args.html,
             render_page(summary, args.limit).encode(),
-            inputs=found.records,
+            inputs=found.paths,
             private=False,
         )
         say(f"wrote {args.html}")

@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 from auditlens import service
+from auditlens.analysis.gate.decision import PANIC
 from auditlens.cli.common import add_json, emit, warn
 from auditlens.files import write_atomically
 
@@ -16,6 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--install", action="store_true", help=f"write them to /{service.UNIT_DIR}")
     add("--exporter", action="store_true", help="also the unit that serves live metrics")
+    add(
+        "--hardened",
+        action="store_true",
+        help="fit them to a host that runs -f 2 (default: if this one does)",
+    )
     add(
         "--root",
         default="/",
@@ -30,7 +36,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     here = args.root.resolve() == Path("/")
     command = service.own_command() if here else [service.USUAL_PROGRAM]
-    units = service.units(args.exporter, command, service.needs_sys_admin())
+    status = service.audit_status() if here else {}
+    hardened = args.hardened or status.get("failure") == PANIC
+    with_auditd = service.uses_auditd(args.root, status)
+    units = service.units(args.exporter, command, service.needs_sys_admin(), hardened, with_auditd)
     if not args.install:
         lines = (line for name, text in units.items() for line in f"# {name}\n{text}".split("\n"))
         emit(args, {"units": units}, lines)

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.inputs import input_name, read_input
-from auditlens.analysis.records import Paths, RecordSet, read_records
+from auditlens.analysis.records import Paths, RecordSet, copies_in, read_records
 from auditlens.cli.common import warn
 from auditlens.cli.replay import replay_records
+from auditlens.report.text import plural
 from auditlens.store import DEFAULT_DIR
 
 if TYPE_CHECKING:
@@ -47,6 +48,11 @@ def open_records(paths: Paths) -> RecordSet:
     found = read_records(paths)
     for error in found.skipped:
         warn(f"skipped: {error}" + (f"; {error.fix}" if error.fix else ""))
+    found.copies.extend(copies_in(found.records))
+    for path in found.copies:
+        del found.records[path]
+    if found.copies:
+        warn(f"left out {plural(len(found.copies), 'copied record')}, first {found.copies[0]}")
     return found
 
 

@@ -5,15 +5,18 @@ import math
 import sys
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 
 from auditlens.analysis.profile.schema import Profile
-from auditlens.cli.common import add_btf, add_json, add_probe, bounded, count, emit, say
-from auditlens.cli.watch import DEFAULT_SECONDS, add_window, check_command, interruptible, launched
+from auditlens.analysis.profile.stall import Judgement
+from auditlens.cli.common import add_btf, add_json, add_probe, add_wish, bounded, count, say, show
+from auditlens.cli.watch import DEFAULT_SECONDS, Window, add_window
 from auditlens.report.profile import profile_lines
+from auditlens.top.options import Options
 from auditlens.top.scope import Scope
-from auditlens.top.session import READ_SECONDS, Options, Session
+from auditlens.top.session import READ_SECONDS, Session
 from auditlens.top.summary import Summariser
 
 EXAMPLE = (
@@ -49,6 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="DIR|FILE", help="also save a record that holds the profile")
     add_btf(parser)
     add_probe(parser)
+    add_wish(parser)
     add_json(parser)
     add_window(parser, "10, or until COMMAND ends; in a terminal, until Ctrl-C")
     parser.set_defaults(run=run)
@@ -60,7 +64,8 @@ def _watch_live(
     from auditlens.report.live import live_view
 
     end, pause = time.monotonic() + seconds, READ_SECONDS
-    with live_view() as draw:
+    # After a hang-up the screen cannot be drawn or restored, and the profile is still wanted.
+    with suppress(OSError), live_view() as draw:
         while not ended() and (left := end - time.monotonic()) > 0:
             session.run(min(left, pause + 0.1), ended)
             start = time.process_time()
@@ -68,41 +73,57 @@ def _watch_live(
             pause = min(max((time.process_time() - start) / DRAWING_SHARE, READ_SECONDS), 5)
 
 
-def _save(profile: Profile, args: argparse.Namespace) -> None:
+def _save(profile: Profile, args: argparse.Namespace, command_runs: bool) -> None:
     from auditlens import recorder, store
 
-    record = recorder.collect(
-        recorder.Options(duration=0.2, probe=args.probe, partial=True, btf=args.btf)
+    # Probes and a benchmark would disturb a command that still runs, or a host that is stalled.
+    calm = not command_runs and profile["verdict"] != "backlog"
+    options = recorder.Options(
+        duration=0.2 if calm else 0,
+        probe=args.probe,
+        partial=True,
+        btf=args.btf,
+        own_loop=calm,
+        wish=args.wish,
     )
+    record = recorder.collect(options)
     record["profile"] = profile
-    say(f"wrote {store.save(record, args.output)}")
+    path = store.save(record, args.output or store.DEFAULT_DIR)
+    with suppress(OSError):  # the terminal may have gone
+        say(f"wrote {path}")
+
+
+def _tell_early(found: Judgement, as_json: bool) -> None:
+    lines = [f"{found.verdict}: {found.summary}", f"Next: {found.next_step}", "Measuring on...", ""]
+    with suppress(OSError):
+        if as_json:
+            say(" ".join(lines[:2]))
+        else:
+            show(lines)
+            sys.stdout.flush()
 
 
 def run(args: argparse.Namespace) -> int:
-    check_command(args.command)
     scope = Scope(tuple(args.pid), args.cgroup, bool(args.command))
+    budget = None if args.continuous else args.budget
+    options = Options(budget, args.probe, scope, args.btf, args.wish)
     # A command's own output would tear the screen.
     live = sys.stdout.isatty() and not (args.json or args.command) and bool(find_spec("rich"))
     seconds = args.duration or (math.inf if live or args.command else DEFAULT_SECONDS)
-    with Session(
-        Options(None if args.continuous else args.budget, args.probe, scope, args.btf)
-    ) as session:
-        summariser = Summariser(session)
-        session.start()
-        with ExitStack() as stack:
-            interrupted = stack.enter_context(interruptible())
-            process = stack.enter_context(launched(args.command)) if args.command else None
-
-            def ended() -> bool:
-                return interrupted() or (process is not None and process.poll() is not None)
-
+    with Window(args.command) as window:
+        with Session(options, None if live else partial(_tell_early, as_json=args.json)) as session:
+            summariser = Summariser(session)
+            session.start()
+            window.open()
             if live:
-                _watch_live(session, summariser, seconds, ended)
-            else:
-                session.run(seconds, ended)
-            session.stop()
-        profile = summariser.profile()
-    emit(args, profile, profile_lines(profile, args.limit))
-    if args.output:
-        _save(profile, args)
+                _watch_live(session, summariser, seconds, window.ended)
+            elif args.duration or args.command:
+                session.run(seconds, window.ended)
+            else:  # nobody asked for a length, and a stall is the answer
+                session.run(seconds, lambda: window.ended() or session.has_seen_stall)
+            session.stop(window.command_ended)
+            profile = summariser.profile()
+            delivered = window.deliver(args, profile, profile_lines(profile, args.limit))
+        if args.output or not delivered:
+            _save(profile, args, window.command_runs)
     return 0

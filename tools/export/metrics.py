@@ -11,13 +11,14 @@ from prometheus_client import core
 from prometheus_client.registry import Collector
 
 from auditlens import __version__
+from auditlens.analysis.gate.decision import Way
 from auditlens.analysis.profile.parts import TITLES
+from auditlens.analysis.profile.verdict import VERDICTS
 from auditlens.analysis.schema import Record
 from auditlens.analysis.skew import analyse_record
 from auditlens.export.readings import Reading
 from auditlens.report.text import printable
 
-VERDICTS = ("rule-walk", "flood", "backlog", "fixed-cost", "none")
 Metrics = Iterator[core.Metric]
 
 
@@ -115,6 +116,9 @@ def _profile(record: Record) -> Metrics:
     yield from _by("part", "part_cpu_ratio", "Each part's share of busy CPU time.", shares)
     verdicts = {name: name == profile["verdict"] for name in VERDICTS}
     yield from _by("verdict", "verdict", "1 for the verdict of `top`.", verdicts)
+    if "way" in profile:
+        ways = {way.value: way.value == profile["way"]["name"] for way in Way}
+        yield from _by("way", "way", "1 for the way of measuring that the gate chose.", ways)
     asleep, seconds = profile["backlog"]["asleep_s"], max(profile["duration_s"], 1e-3)
     yield from _gauge("backlog_sleepers", "Mean tasks asleep on the backlog.", asleep, 1 / seconds)
     own = profile["overhead"]["percent"]

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 
 from auditlens import recorder
 from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.gate.decision import Wish
 from auditlens.analysis.schema import Latency, Record
 from auditlens.host.turns import own_turn
-from auditlens.top import session
+from auditlens.top.options import Options
+from auditlens.top.session import Session
 from auditlens.top.summary import Summariser
 
 BOUNDS_NS = (25, 50, 100, 200, 400, 800, 1600, 3200, 6400, 12800, 25600, 102400)
@@ -59,18 +61,20 @@ def stored_reading(records: Mapping[str, Record]) -> Reading:
 
 
 class LiveHost:
-    """Nothing stays loaded between readings."""
+    """Nothing stays loaded between readings, and each of them passes the gate anew."""
 
-    def __init__(self, seconds: float, btf: str | None) -> None:
-        self._seconds, self._btf, self._walks = seconds, btf, Walks()
+    def __init__(self, seconds: float, btf: str | None, wish: Wish = Wish.AUTO) -> None:
+        self._seconds, self._walks = seconds, Walks()
+        self._recording = recorder.Options(
+            LIVE_LATENCY_SECONDS, partial=True, btf=btf, own_loop=False, wish=wish
+        )
+        self._profiling = Options(btf=btf, wish=wish, read_log=False)  # no metric names a rule
 
     def read(self) -> Reading:
-        record = recorder.collect(
-            recorder.Options(LIVE_LATENCY_SECONDS, partial=True, btf=self._btf, own_loop=False)
-        )
+        record = recorder.collect(self._recording)
         self._walks.add(record["latency"])
         try:
-            with own_turn(), session.Session(session.Options(btf=self._btf)) as running:
+            with own_turn(), Session(self._profiling) as running:
                 running.start()
                 running.run(self._seconds)
                 running.stop()

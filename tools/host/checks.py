@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import os
 import platform
 import re
@@ -11,9 +10,7 @@ from dataclasses import dataclass
 
 from auditlens.analysis import syscalls
 from auditlens.analysis.errors import AuditlensError
-from auditlens.analysis.rules.match import matches
-from auditlens.analysis.rules.text import format_rule
-from auditlens.host import netlink, symbols
+from auditlens.host import symbols
 from auditlens.host.facts import read_text
 
 INITIAL_NAMESPACES = {"pid": 0xEFFFFFFC, "user": 0xEFFFFFFD}  # their fixed inode numbers
@@ -62,47 +59,6 @@ def check_privileges() -> Finding:
     )
 
 
-def check_audit() -> Finding:
-    try:
-        status = netlink.read_status()
-    except OSError as error:
-        if error.errno == errno.EPROTONOSUPPORT:
-            return Finding(
-                "fail",
-                "audit is off until reboot (audit=0, or not built in), so it costs nothing",
-                "to measure it, boot with audit=1",
-            )
-        return Finding("fail", f"audit does not answer over netlink: {error}", "run on the host")
-    if not status["enabled"]:
-        return Finding(
-            "fail", "audit is off, so no rules are walked", "to measure it, run `auditctl -e 1`"
-        )
-    daemon = f"auditd is process {status['pid']}" if status["pid"] else "no auditd"
-    return Finding("ok", f"audit is on{', locked' if status['enabled'] == 2 else ''}; {daemon}")
-
-
-def check_rules() -> Finding:
-    rules = netlink.read_rules()
-    facts = {"arch": syscalls.ABI_CODES[platform.machine()]}
-    task_rules = [rule for rule in rules if rule.list == "task"]
-    if task_rules and task_rules[0].action == "never" and matches(task_rules[0], facts):
-        return Finding(
-            "fail",
-            "a never,task rule hides every new process from audit, so they walk no rules",
-            "to measure the rules, remove `-a never,task` from /etc/audit/rules.d and reload",
-        )
-    if not any(rule.list in ("exit", "task", "io_uring") for rule in rules):
-        return Finding(
-            "fail",
-            "no rules are loaded for syscalls, so there is no list to walk",
-            "load them with `augenrules --load`, or try them with `auditlens lab run --rules FILE`",
-        )
-    if hiding := [format_rule(r, platform.machine()) for r in task_rules if r.action == "never"]:
-        return Finding("warn", f"some processes are hidden from audit by: {hiding[0]}")
-    walked = sum(rule.on_exit_list for rule in rules)
-    return Finding("ok", f"{len(rules)} rules, {walked} of them on the exit list")
-
-
 def check_lockdown() -> Finding:
     if "[confidentiality]" in (read_text("/sys/kernel/security/lockdown") or ""):
         return Finding(
@@ -135,7 +91,6 @@ def context_finding(own_context: int) -> Finding:
 
 
 ACCESS: tuple[Check, ...] = (check_architecture, check_container, check_privileges)
-AUDIT: tuple[Check, ...] = (check_audit, check_rules)
 TRACING: tuple[Check, ...] = (check_lockdown, check_symbols)
 
 

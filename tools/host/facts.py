@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import platform
 import re
-import subprocess
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.schema import Cache, Cpu, Kernel, MachineInfo, Slab
 from auditlens.analysis.skew import Geometry
-from auditlens.bench.native import binary
+from auditlens.bench.native import binary, run_program
 
 CPU_DIR = Path("/sys/devices/system/cpu")
 SLAB_ARGUMENT = re.compile(r"sl[au]b_|init_on_(alloc|free)|kasan|kfence")
@@ -21,7 +22,8 @@ SLAB_CONFIG = re.compile(r"^CONFIG_(SL[AUO]B\w*|\w*KMALLOC\w*|KASAN)=y$", re.MUL
 def read_text(path: str | Path) -> str | None:
     """A small system file, or None where this kernel has none."""
     try:
-        return Path(path).read_text(errors="replace").strip()
+        with open(path, "rb", buffering=0) as stream:  # a buffer would cost three more syscalls
+            return stream.read().decode(errors="replace").strip()
     except OSError:
         return None
 
@@ -32,6 +34,19 @@ def boot_id() -> str:
 
 def online_cpus() -> str | None:
     return read_text(CPU_DIR / "online")
+
+
+def online_cpu_numbers() -> list[int]:
+    """From a list such as 0-3,8."""
+    if not (listed := online_cpus()):
+        return sorted(os.sched_getaffinity(0))
+    spans = [[int(end) for end in span.split("-")] for span in listed.split(",")]
+    return [number for span in spans for number in range(span[0], span[-1] + 1)]
+
+
+def booted_with_audit() -> bool:
+    settings = [word for word in _arguments() if word.startswith("audit=")]
+    return bool(settings) and settings[-1].lower() not in ("audit=0", "audit=off")
 
 
 def _arguments() -> list[str]:
@@ -64,25 +79,34 @@ def cpu() -> Cpu:
     }
 
 
-def l1d_caches() -> list[Cache]:
-    """One geometry per type of core, in order of the first CPU that has it."""
-    cpus: dict[tuple[int, ...], list[int]] = {}
-    for folder in CPU_DIR.glob("cpu[0-9]*/cache/index[0-9]"):
+def _l1d_shape(core: int) -> tuple[int, ...] | None:
+    """Its sets, ways and line size."""
+    for index in range(4):
+        folder = CPU_DIR / f"cpu{core}/cache/index{index}"
         if (read_text(folder / "level"), read_text(folder / "type")) == ("1", "Data"):
             names = ("number_of_sets", "ways_of_associativity", "coherency_line_size")
             shape = tuple(int(read_text(folder / name) or 0) for name in names)
-            if all(shape):
-                cpus.setdefault(shape, []).append(int(folder.parents[1].name[3:]))
+            return shape if all(shape) else None
+    return None
+
+
+def l1d_caches() -> list[Cache]:
+    """One geometry per type of core, in order of the first CPU that has it."""
+    cpus: dict[tuple[int, ...], list[int]] = {}
+    for core in online_cpu_numbers():
+        if shape := _l1d_shape(core):
+            cpus.setdefault(shape, []).append(core)
     return [
-        {"sets": sets, "ways": ways, "line": line, "cpus": sorted(members)}
-        for (sets, ways, line), members in sorted(cpus.items(), key=lambda item: min(item[1]))
+        {"sets": sets, "ways": ways, "line": line, "cpus": members}
+        for (sets, ways, line), members in cpus.items()
     ]
 
 
 def l1d_geometry(core: int | None = None) -> Geometry | None:
-    for found in l1d_caches():
-        if core is None or core in found["cpus"]:
-            return Geometry(found["sets"], found["ways"], found["line"], os.sysconf("SC_PAGESIZE"))
+    """That of the given CPU, or of the first."""
+    if shape := _l1d_shape(online_cpu_numbers()[0] if core is None else core):
+        sets, ways, line = shape
+        return Geometry(sets, ways, line, os.sysconf("SC_PAGESIZE"))
     return None
 
 
@@ -100,11 +124,20 @@ def slab() -> Slab:
     }
 
 
+def _hypervisor(may_launch: bool) -> str | None:
+    """Its signature takes a program to read. The CPU's flags tell only that there is one."""
+    if may_launch:
+        with suppress(AuditlensError):
+            signature = run_program([binary("loop"), "hypervisor"]).stdout
+            return signature.decode(errors="replace").strip() or None
+    with open("/proc/cpuinfo", "rb", buffering=0) as stream:
+        return "unknown" if b" hypervisor" in stream.read(4096) else None
+
+
 @cache
-def machine() -> MachineInfo:
+def machine(may_launch: bool = True) -> MachineInfo:
     """Whether times here are hardware times. Only the lab knows of its instruction clock."""
-    signature = subprocess.run([binary("loop"), "hypervisor"], capture_output=True).stdout
-    hypervisor = signature.decode(errors="replace").strip() or None
+    hypervisor = _hypervisor(may_launch)
     clock = "emulated" if hypervisor == "TCGTCGTCGTCG" else "wall"
     for mark in ("emulated", "instructions"):
         if f"auditlens.clock={mark}" in _arguments():

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import re
 from contextlib import suppress
-from glob import iglob
+from itertools import islice
 from pathlib import Path
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.host.facts import read_text
+from auditlens.host.identity import is_own
 
 
 def _status(pid: int, name: str) -> str | None:
@@ -28,24 +29,56 @@ def process_of(thread: int) -> int:
 
 
 def daemon_state(pid: int) -> str:
-    state = _status(pid, "State")
-    return "absent" if state is None else "stopped" if state in "Tt" else "running"
+    state = task_state(f"/proc/{pid}") if pid else ""
+    if state in ("", "Z"):
+        return "absent"
+    return "stopped" if state in ("T", "t") else "running"
 
 
-def _sleeps_on_backlog(task: Path) -> bool:
-    """Before Linux 5.16 wchan is often empty, and only the stack tells."""
-    state = (read_text(task / "stat") or "").rpartition(") ")[2][:1]
-    traces = (read_text(task / name) or "" for name in ("wchan", "stack"))
-    return state == "D" and any("audit_log_start" in trace for trace in traces)
+def task_state(task: str) -> str:
+    """The letter that `ps` shows for the task with this folder in /proc; empty if it has ended."""
+    return (read_text(f"{task}/stat") or "").rpartition(") ")[2][:1]
 
 
-def asleep_on_backlog() -> list[str]:
-    """Those too that fell asleep before any probe was attached."""
-    return [
-        f"{read_text(task / 'comm')} ({task.parts[2]})"
-        for task in map(Path, iglob("/proc/[0-9]*/task/*"))
-        if _sleeps_on_backlog(task)
-    ]
+def waits_in(task: str) -> str:
+    """The kernel function in which a task sleeps. Before Linux 5.16 only its stack may tell."""
+    if (function := read_text(f"{task}/wchan")) not in (None, "", "0"):
+        return str(function).partition(".")[0]
+    found = re.search(r"\] (\w+)", read_text(f"{task}/stack") or "")
+    return found[1] if found else ""
+
+
+def newest_processes() -> list[int]:
+    return sorted((int(name) for name in os.listdir("/proc") if name.isdecimal()), reverse=True)
+
+
+def threads_of(pid: int) -> list[str]:
+    """Their folders in /proc, the main thread's first."""
+    try:
+        return [f"/proc/{pid}/task/{tid}" for tid in os.listdir(f"/proc/{pid}/task")]
+    except OSError:
+        return []
+
+
+def name_of(pid: int) -> str:
+    return f"{read_text(f'/proc/{pid}/comm')} ({pid})"
+
+
+def asleep_on_backlog(most_tasks: int | None = None) -> list[str]:
+    """Those too that fell asleep before any probe was attached. The newest are looked at first."""
+    asleep = []
+    tasks = ((pid, task) for pid in newest_processes() for task in threads_of(pid))
+    for pid, task in islice(tasks, most_tasks):
+        if task_state(task) == "D" and waits_in(task) in ("audit_log_start", "audit_receive"):
+            comm = read_text(f"{task}/comm") or ""
+            if not is_own(comm):
+                asleep.append(f"{comm} ({pid})")
+    return asleep
+
+
+def cgroup_of(pid: int) -> str | None:
+    found = re.search(r"^0::(.*)", read_text(f"/proc/{pid}/cgroup") or "", re.MULTILINE)
+    return found[1] if found else None
 
 
 def _cgroup_root() -> str | None:
@@ -62,6 +95,12 @@ def cgroup_folder(name: str) -> str:
     if not os.path.isdir(folder):
         raise AuditlensError(f"there is no cgroup {name} under {root}")
     return folder
+
+
+def cgroup_path(name: str) -> str:
+    """As /proc/PID/cgroup shows it."""
+    inside = os.path.relpath(cgroup_folder(name), _cgroup_root())
+    return os.path.normpath(f"/{inside}")
 
 
 class CgroupNames:

@@ -22,7 +22,7 @@ chmod 1777 /tmp /work
 cat >/usr/local/bin/auditlens <<'END'
 #!/usr/bin/python3
 import sys
-from auditlens.cli import main
+from auditlens.start import main
 sys.exit(main())
 END
 chmod 755 /usr/local/bin/auditlens

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from auditlens.analysis.errors import AuditlensError
-from auditlens.probes import bcc
 from auditlens.probes.libbpf import BpfObject
 from auditlens.probes.loaded import BpfError, Loaded
 
@@ -25,11 +24,17 @@ class Backend:
         return "headers" if self.name == "bcc" else "BTF file" if self.btf else "kernel BTF"
 
     def load(
-        self, name: str, programs: Iterable[str], targets: Mapping[str, str] | None = None
+        self,
+        name: str,
+        programs: Iterable[str],
+        targets: Mapping[str, str] | None = None,
+        sizes: Mapping[str, int] | None = None,
     ) -> Loaded:
-        """`targets` names the function of each fentry program."""
+        """`targets` names the function of each fentry program. Only libbpf takes map `sizes`."""
         if self.name == "libbpf":
-            return BpfObject(name, programs, targets, self.btf)
+            return BpfObject(name, programs, targets, self.btf, sizes)
+        from auditlens.probes import bcc
+
         if targets:
             raise BpfError("the BCC back end uses kprobes only")
         if name == "latency":
@@ -47,9 +52,13 @@ def choose_backend(name: str = "auto", btf: str | None = None) -> Backend:
         return Backend("libbpf", btf)
     if name != "bcc" and os.path.exists(KERNEL_BTF):
         return Backend()
+    from auditlens.probes import bcc  # few hosts need it, and each import can be logged
+
     if name == "bcc" or (name == "auto" and bcc.system_python()):
         return Backend("bcc")
     raise AuditlensError(
         f"this kernel has no BTF ({KERNEL_BTF} is missing)",
-        "give its BTF with --btf FILE" + f", or {bcc.INSTALL}" * (name == "auto"),
+        "give its BTF with --btf FILE"
+        + (f", or {bcc.INSTALL}" if name == "auto" else "")
+        + "; `top` and `record --no-bpf` do without it",
     )

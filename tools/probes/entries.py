@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.rules.model import Rule
-from auditlens.analysis.schema import MAX_ENTRIES, Collector
+from auditlens.analysis.schema import MAX_ENTRIES, Collector, Layout
 from auditlens.host import netlink, symbols
 from auditlens.probes.backends import Backend
 from auditlens.probes.heads import Heads, find_heads
-from auditlens.probes.lists import KernelLists, all_hold
+from auditlens.probes.lists import Entry, KernelLists, all_hold
 
 ATTEMPTS = 3
 INODE_BUCKETS = 32
@@ -48,29 +49,27 @@ def _disagreement(readings: Sequence[object]) -> AuditlensError:
     )
 
 
-class ListReader(KernelLists):
-    def __init__(self, backend: Backend | None = None) -> None:
-        self.backend = backend or Backend()
-        super().__init__(self.backend)
+class CheckedLists(ABC):
+    """The kernel's lists, trusted only where they agree with the rules that netlink lists."""
 
-    def __enter__(self) -> ListReader:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    @cached_property
-    def heads(self) -> Heads:
-        return find_heads(self, self.backend)
+    @abstractmethod
+    def entries(self, start: int, limit: int, link: str = "list") -> list[Entry]:
+        """The nodes after `start` on its ring, each read as the `link` member of an entry."""
 
     @property
-    def collector(self) -> Collector:
-        return {
-            "backend": self.backend.name,
-            "types": self.backend.types,
-            "head": self.heads.source,
-            "trigger": "on demand" if self.on_demand else "tracepoint",
-        }
+    @abstractmethod
+    def heads(self) -> Heads: ...
+
+    @property
+    @abstractmethod
+    def layout(self) -> Layout: ...
+
+    @property
+    @abstractmethod
+    def collector(self) -> Collector: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
 
     def snapshot(self) -> Snapshot:
         """Read the list between two netlink listings, until all of the readings agree."""
@@ -90,6 +89,14 @@ class ListReader(KernelLists):
                 return Snapshot(rules, list(zip(before[1], listed)))
             readings += [before, after]
         raise _disagreement(readings)
+
+    def addresses_of(self, rules: Sequence[Rule]) -> list[int]:
+        """The exit list, in one reading if it still holds these rules."""
+        listed = [rule for rule in rules if rule.on_exit_list]
+        entries = self.entries(self.heads.walked, len(listed) + 1)
+        if all_hold(entries, listed):
+            return [entry.address for entry in entries]
+        return [address for address, _ in self.snapshot().entries]
 
     def _buckets(self, limit: int) -> dict[int, int]:
         table = symbols.audit_symbols().get("audit_inode_hash")
@@ -119,3 +126,30 @@ class ListReader(KernelLists):
                 )
             readings.append((rules, [entry.address for entry in entries]))
         raise _disagreement(readings)
+
+
+class ListReader(KernelLists, CheckedLists):
+    """It reads the lists with BPF programs."""
+
+    def __init__(self, backend: Backend | None = None) -> None:
+        self.backend = backend or Backend()
+        super().__init__(self.backend)
+
+    def __enter__(self) -> ListReader:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @cached_property
+    def heads(self) -> Heads:
+        return find_heads(self, self.backend)
+
+    @property
+    def collector(self) -> Collector:
+        return {
+            "backend": self.backend.name,
+            "types": self.backend.types,
+            "head": self.heads.source,
+            "trigger": "on demand" if self.on_demand else "tracepoint",
+        }

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import subprocess
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -13,7 +12,7 @@ from dataclasses import dataclass
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.rules.model import Rule
-from auditlens.bench.native import binary
+from auditlens.bench.native import binary, run_program
 from auditlens.host import netlink, symbols
 from auditlens.probes.backends import Backend
 from auditlens.probes.lists import KernelLists
@@ -33,7 +32,7 @@ class Heads:
 def _provoke() -> None:
     """Harmless calls of the kinds that rules most often cover."""
     os.getpid()
-    subprocess.run([binary("loop"), "read", "1"], capture_output=True)
+    run_program([binary("loop"), "read", "1"])
 
 
 def _arguments(backend: Backend, function: str, anyone: bool) -> Iterator[int]:

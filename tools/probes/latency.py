@@ -6,7 +6,7 @@ import ctypes
 import os
 import platform
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from ctypes import c_uint32, c_uint64
 
@@ -19,10 +19,12 @@ from auditlens.bench.native import binary, run_json
 from auditlens.bench.safety import flood_risk
 from auditlens.host import facts, symbols
 from auditlens.probes.entries import ListReader
+from auditlens.probes.libbpf import possible_cpus
 from auditlens.probes.loaded import BpfError
 from auditlens.probes.targets import Target, timing_targets
 
-ROW_OTHER, ROW_COMPAT, ROW_CALIBRATION = 509, 510, 511
+ROW_OTHER, ROW_COMPAT, ROW_CALIBRATION, ROWS = 509, 510, 511, 512
+CPU_GROUPS = 64
 ROW_NAMES = {ROW_OTHER: "(other numbers)", ROW_COMPAT: "(32-bit calls)"}
 CALIBRATION_ROUNDS = 5
 CALIBRATION_CALLS = 2000
@@ -64,8 +66,11 @@ class LatencyProbe:
         else:
             self._pair = ("kprobe_walk", "kretprobe_walk")
             idle_pair = ("calibrate_kprobe", "kretprobe_walk")
+        self._shares_rows = reader.backend.name == "libbpf" and possible_cpus() > CPU_GROUPS
+        # A map cannot be empty, so the first row stays in the one for each CPU.
+        sizes = {"rows": 1, "shared_rows": CPU_GROUPS * ROWS} if self._shares_rows else {}
         self._bpf = reader.backend.load(
-            "latency", [*self._pair, *idle_pair, "follow_fork"], targets
+            "latency", [*self._pair, *idle_pair, "follow_fork"], targets, sizes
         )
         try:
             with target.attached(self._bpf, *self._pair):
@@ -82,9 +87,15 @@ class LatencyProbe:
     def __exit__(self, *_: object) -> None:
         self._bpf.close()
 
+    def _copies_of_row(self, index: int) -> Iterable[_Row]:
+        if self._shares_rows and index > 0:
+            shared = self._bpf.map("shared_rows")
+            return (shared.get(group * ROWS + index, _Row()) for group in range(CPU_GROUPS))
+        return list(self._bpf.map("rows").per_cpu(index, _Row))
+
     def _row(self, index: int) -> Timings:
         total = Timings()
-        for row in self._bpf.map("rows").per_cpu(index, _Row):
+        for row in self._copies_of_row(index):
             if row.samples:
                 total += Timings(row.samples, row.preempted, row.sum_ns, row.max_ns, row.buckets[:])
         return total

@@ -16,6 +16,7 @@ from typing import Any
 
 import auditlens.bpf
 from auditlens.analysis.errors import AuditlensError
+from auditlens.bench.native import why_not_executable
 from auditlens.probes.loaded import BpfError, Value
 from auditlens.probes.perf_events import open_kprobe
 
@@ -30,6 +31,8 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "bpf_object__close": (None, c_void_p),
     "bpf_object__next_program": (c_void_p, c_void_p, c_void_p),
     "bpf_object__find_map_fd_by_name": (c_int, c_void_p, c_char_p),
+    "bpf_object__find_map_by_name": (c_void_p, c_void_p, c_char_p),
+    "bpf_map__set_max_entries": (c_int, c_void_p, c_uint32),
     "bpf_program__name": (c_char_p, c_void_p),
     "bpf_program__fd": (c_int, c_void_p),
     "bpf_program__set_autoload": (c_int, c_void_p, c_bool),
@@ -65,6 +68,8 @@ def library() -> ctypes.CDLL:
     try:
         lib = ctypes.CDLL(str(BUNDLED) if BUNDLED.exists() else BUNDLED.name, use_errno=True)
     except OSError as error:
+        if BUNDLED.exists():
+            raise why_not_executable(str(BUNDLED), str(error)) from error
         raise AuditlensError(
             "libbpf 1.0 or later is not installed", "install libbpf1 (Debian) or libbpf (Fedora)"
         ) from error
@@ -107,7 +112,7 @@ class Map:
 
     def per_cpu(self, index: Any, kind: Any) -> Any:
         """An array with each CPU's value. The size of `kind` must be a multiple of 8."""
-        return self.get(index, (kind * _possible_cpus())())
+        return self.get(index, (kind * possible_cpus())())
 
     def set(self, index: int, value: Any) -> None:
         key = ctypes.byref(c_uint32(index))
@@ -126,7 +131,7 @@ class Map:
 
 
 @cache
-def _possible_cpus() -> int:
+def possible_cpus() -> int:
     return _status(library().libbpf_num_possible_cpus(), "count the CPUs")
 
 
@@ -134,6 +139,7 @@ class BpfObject:
     """Some programs of one compiled file, loaded.
 
     `targets` names each fentry's function. `btf` is a file to use in place of the kernel's BTF.
+    `sizes` gives maps another number of entries.
     """
 
     def __init__(
@@ -142,6 +148,7 @@ class BpfObject:
         programs: Iterable[str],
         targets: Mapping[str, str] | None = None,
         btf: str | None = None,
+        sizes: Mapping[str, int] | None = None,
     ) -> None:
         lib = library()
         path = Path(auditlens.bpf.__path__[0], "objects", platform.machine(), f"{name}.bpf.o")
@@ -162,6 +169,9 @@ class BpfObject:
                 program = self._programs[program_name]
                 result = lib.bpf_program__set_attach_target(program, 0, function.encode())
                 _status(result, f"find {function} in BTF")
+            for map_name, entries in (sizes or {}).items():
+                found = lib.bpf_object__find_map_by_name(self._object, map_name.encode())
+                _status(lib.bpf_map__set_max_entries(found, entries), f"resize {map_name}")
             _status(lib.bpf_object__load(self._object), f"load {path.name}")
         except BaseException:
             self.close()

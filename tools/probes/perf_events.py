@@ -1,4 +1,4 @@
-"""The perf events that BPF programs attach to: timers and kprobes."""
+"""Perf events: timers to sample with, and kprobes for BPF programs to attach to."""
 
 from __future__ import annotations
 
@@ -13,13 +13,30 @@ from auditlens.host import symbols
 from auditlens.host.facts import read_text
 
 _SOFTWARE, _CPU_CLOCK, _FD_CLOEXEC = 1, 0, 8
-_ATTRIBUTES = struct.Struct("IIQQ40xQ40x")  # type, size, config, period, config2
-_IOC_PERIOD = 0x40082404
+# struct perf_event_attr: type, size, config, period, sample_type, flags, config2, sample_max_stack
+_ATTRIBUTES = struct.Struct("IIQQQ8xQ16xQ36xH2x")
+_IOC_ENABLE, _IOC_DISABLE, _IOC_PERIOD = 0x2400, 0x2401, 0x40082404
 _KPROBE_TYPE = "/sys/bus/event_source/devices/kprobe/type"
+_SAMPLE_TID, _SAMPLE_TIME, _SAMPLE_CALLCHAIN = 1 << 1, 1 << 2, 1 << 5
+_DISABLED, _EXCLUDE_IDLE, _REPORT_NAMES, _REPORT_FORKS = 1 << 0, 1 << 7, 1 << 9, 1 << 13
+_TIME_IN_REPORTS, _NO_USER_CHAIN = 1 << 18, 1 << 22
+_FRAMES = 40  # as in bpf/top/sampler.h
 
 
-def _open(kind: int, config: int, period: int, address: int, cpu: int) -> int:
-    attributes = _ATTRIBUTES.pack(kind, _ATTRIBUTES.size, config, period, address)
+def _open(
+    kind: int,
+    config: int,
+    cpu: int,
+    *,
+    period: int = 0,
+    address: int = 0,
+    sample: int = 0,
+    flags: int = 0,
+) -> int:
+    frames = _FRAMES if sample & _SAMPLE_CALLCHAIN else 0
+    attributes = _ATTRIBUTES.pack(
+        kind, _ATTRIBUTES.size, config, period, sample, flags, address, frames
+    )
     number = syscalls.numbers(platform.machine())["perf_event_open"]
     rest = map(ctypes.c_long, (-1, cpu, -1, _FD_CLOEXEC))
     if (fd := int(ctypes.CDLL(None, use_errno=True).syscall(number, attributes, *rest))) < 0:
@@ -28,7 +45,25 @@ def _open(kind: int, config: int, period: int, address: int, cpu: int) -> int:
 
 
 def open_timer(cpu: int, hz: float) -> int:
-    return _open(_SOFTWARE, _CPU_CLOCK, round(1e9 / hz), 0, cpu)
+    """For a BPF program to run on."""
+    return _open(_SOFTWARE, _CPU_CLOCK, cpu, period=round(1e9 / hz))
+
+
+def open_chain_timer(cpu: int, hz: float) -> int:
+    """One that writes each kernel call chain to its buffer, once it is enabled."""
+    reports = _REPORT_NAMES | _REPORT_FORKS | _TIME_IN_REPORTS
+    return _open(
+        _SOFTWARE,
+        _CPU_CLOCK,
+        cpu,
+        period=round(1e9 / hz),
+        sample=_SAMPLE_TID | _SAMPLE_TIME | _SAMPLE_CALLCHAIN,
+        flags=_DISABLED | _EXCLUDE_IDLE | _NO_USER_CHAIN | reports,
+    )
+
+
+def enable(timer: int, on: bool) -> None:
+    fcntl.ioctl(timer, _IOC_ENABLE if on else _IOC_DISABLE)
 
 
 def set_rate(timer: int, hz: float) -> None:
@@ -39,6 +74,6 @@ def open_kprobe(function: str, returns: bool) -> int | None:
     """By address: given a name, kernels before 6.2 search all their symbols, several times."""
     kind, address = read_text(_KPROBE_TYPE), symbols.audit_symbols().get(function)
     try:
-        return _open(int(kind), returns, 0, address, 0) if kind and address else None
+        return _open(int(kind), returns, 0, address=address) if kind and address else None
     except OSError:
         return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pandas as pd
 
 from auditlens.analysis.schema import Record
-from auditlens.analysis.skew import analyse_record, record_geometries
+from auditlens.analysis.skew import analyse_record, how_to_redraw, is_locked, record_geometries
 from auditlens.analysis.summary import Summary
 from auditlens.report.correlation import correlation_lines, finding
 from auditlens.report.fleet import fleet_lines
@@ -55,7 +55,9 @@ def headline(summary: Summary) -> str:
     if too_long:
         text += f" In {too_long:,} the list is too long for any layout: shorten it."
     if unlucky:
-        text += f" In {unlucky:,} it is the allocator's draw: reloading the rules draws again."
+        paths = summary.boots["path"][summary.boots["verdict"] == "overflow"]
+        locked = any(is_locked(summary.records[path]) for path in paths)
+        text += f" In {unlucky:,} it is the allocator's draw. {how_to_redraw(locked)}"
     return text
 
 

@@ -15,7 +15,7 @@ from auditlens.analysis.profile.schema import Profile
 from auditlens.report.profile import advice, footnotes, profile_tables
 from auditlens.report.text import printable
 
-COLOURS = {"none": "green", "fixed-cost": "yellow"}
+COLOURS = {"none": "green", "fixed-cost": "yellow", "unknown": "yellow"}
 
 
 def _text(words: str, style: str = "") -> Text:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from auditlens.analysis.profile.parts import TITLES
-from auditlens.analysis.profile.schema import Cost, Profile, Share
+from auditlens.analysis.profile.schema import Cost, Interval, Profile, Share
 from auditlens.report.text import CLOCK_NOTES, not_measured_lines, number, paragraph, shorten, table
 
-COST_HEADER = [">audit CPU", ">records/s", ">asleep s"]
+COST_HEADER = [">audit CPU", ">events/s", ">records/s", ">asleep s"]
+NOT_SEEN = "not seen"
+WAYS = {"bpf": "with BPF", "no-bpf": "without BPF", "status-only": "from audit's status alone"}
 
 
 class Table(NamedTuple):
@@ -26,10 +29,23 @@ def _share(share: Share) -> list[str]:
     ]
 
 
+def _rate(seen: int | None, per_s: float | None, interval: Interval | None) -> str:
+    """With its interval, unless it was counted throughout."""
+    if seen is None:
+        return number(None)
+    if not per_s and not seen:
+        return NOT_SEEN
+    digits = 1 if per_s and per_s < 10 else 0
+    if not interval or round(interval[1] - interval[0], 1) <= 0.1:
+        return number(per_s, digits)
+    return f"{number(per_s, digits)} ({number(interval[0])}-{number(math.ceil(interval[1]))})"
+
+
 def _cost(row: Cost) -> list[str]:
     return [
         number(row["audit_cpu_percent"], 1, "%"),
-        number(row["records_per_s"]),
+        _rate(row.get("events"), row.get("events_per_s"), row.get("events_per_s_ci95")),
+        _rate(row["records"], row["records_per_s"], row.get("records_per_s_ci95")),
         number(row["asleep_s"], 2),
     ]
 
@@ -45,7 +61,7 @@ def profile_tables(profile: Profile, limit: int) -> list[Table]:
                 "name": "all of audit",
                 "percent": percent,
                 "ci95": ci95,
-                "cores": profile["audit_cores"],
+                "cores": profile["audit_cores"] or 0.0,
             }
         )
     tables = [
@@ -53,7 +69,11 @@ def profile_tables(profile: Profile, limit: int) -> list[Table]:
         Table(
             ["syscall", ">calls/s", ">walk ns"],
             [
-                [r["name"], number(r["per_s"]), number(r["walk_ns"])]
+                [
+                    r["name"],
+                    _rate(r["calls"], r["per_s"], r.get("per_s_ci95")),
+                    number(r["walk_ns"]),
+                ]
                 for r in profile["syscalls"][:limit]
             ],
         ),
@@ -62,12 +82,14 @@ def profile_tables(profile: Profile, limit: int) -> list[Table]:
             [
                 [
                     shorten(r["rule"], 62),
-                    number(r["evaluations_per_s"]),
-                    number(r["matches_per_s"], 1),
+                    _rate(
+                        r["evaluations"], r["evaluations_per_s"], r.get("evaluations_per_s_ci95")
+                    ),
+                    _rate(r["matches"], r["matches_per_s"], r.get("matches_per_s_ci95")),
                     number(r["estimated_cpu_percent"], 1, "%"),
                 ]
                 for r in profile["rules"][:limit]
-                if r["evaluations"] or r["matches"]
+                if r["evaluations"] or r["matches"] or r["evaluations_per_s"] or r["matches_per_s"]
             ],
         ),
         Table(
@@ -98,20 +120,66 @@ def advice(profile: Profile) -> list[str]:
     ]
 
 
+def _backlog_note(profile: Profile) -> str:
+    backlog = profile["backlog"]
+    since_boot = ""
+    if "lost_since_boot" in backlog:
+        since_boot = f" ({backlog['lost_since_boot']:,} since boot)"
+    return (
+        f"Backlog: {backlog['length']:,} of {backlog['limit']:,} ({backlog['change']:+,}),"
+        f" {backlog['lost']:,} lost{since_boot}, {number(backlog['asleep_s'], 2)} s asleep; failure"
+        f" mode {backlog['failure_mode']}; auditd {backlog['auditd']}."
+    )
+
+
+def _volume_note(profile: Profile) -> str:
+    if "volume" not in profile:
+        return ""
+    amounts = []
+    if (events := profile["volume"]["host_events_per_s"]) is not None:
+        amounts.append(f"{events:,.1f} events a second")
+    if (size := profile["volume"]["host_bytes_per_day"]) is not None:
+        amounts.append(f"{size / 1e9:,.2f} GB a day")
+    return f"The host logs {' and '.join(amounts)}, auditlens's own aside." if amounts else ""
+
+
+def _coverage_note(profile: Profile) -> str:
+    own = profile["overhead"]
+    watched = {
+        "syscalls and evaluations": own["walks_watched_s"],
+        "matches and events": own.get("events_watched_s", own["records_watched_s"]),
+        "records": own["records_watched_s"],
+    }
+    shares = [
+        f"{name} for {min(100 * seconds / max(profile['duration_s'], 1e-3), 100):.3g}%"
+        for name, seconds in watched.items()
+        if seconds
+    ]
+    if not shares:
+        return ""
+    return f"Counted, of the run: {', '.join(shares)}. Brackets hold 95% intervals."
+
+
+def _way_note(profile: Profile) -> str:
+    if "way" not in profile:
+        return ""
+    way = profile["way"]
+    return f"Measured {WAYS.get(way['name'], way['name'])}: {way['reason']}."
+
+
 def footnotes(profile: Profile) -> list[str]:
-    backlog, own = profile["backlog"], profile["overhead"]
+    own = profile["overhead"]
     budget = f"budget {own['budget_percent']:g}%" if own["budget_percent"] else "continuous probes"
     notes = [
-        (
-            f"Backlog: {backlog['length']:,} of {backlog['limit']:,} ({backlog['change']:+,}),"
-            f" {backlog['lost']:,} lost, {number(backlog['asleep_s'], 2)} s asleep; failure mode"
-            f" {backlog['failure_mode']}; auditd {backlog['auditd']}."
-        ),
+        _backlog_note(profile),
+        _volume_note(profile),
         (
             f"{profile['duration_s']:.1f} s of {profile['scope']}: {profile['samples']:,} samples,"
-            f" {profile['busy_cores']:.2f} busy cores. Own cost about {own['percent']:.2f}% of a"
-            f" CPU ({budget}), after {own['startup_cpu_s']:.2f} s to start."
+            f" {number(profile['busy_cores'], 2)} busy cores. Own cost about {own['percent']:.2f}%"
+            f" of a CPU ({budget}), after {own['startup_cpu_s']:.2f} s to start."
         ),
+        _coverage_note(profile),
+        _way_note(profile),
         CLOCK_NOTES.get(profile["clock"], ""),
         " ".join(not_measured_lines(profile["not_measured"])),
     ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from auditlens.analysis.skew import Skew
+from auditlens.analysis.skew import Skew, how_to_redraw
 from auditlens.report.text import paragraph, plural, shorten
 
 BAR_CELLS = 60
@@ -15,13 +15,13 @@ def verdict_sentence(skew: Skew) -> str:
     if skew.verdict == "over-capacity":
         return (
             f"The list is too long for the cache: {skew.entries:,} entries, and room for "
-            f"{skew.capacity}. It overflows on every boot. Shorten the list; reloading cannot help."
+            f"{skew.capacity}. It overflows on every boot. Shorten the list: no layout can fit."
         )
     if skew.verdict == "overflow":
         return (
             f"This boot drew a bad layout: {plural(skew.overflow_lines, 'line')} too many, in "
             f"{plural(len(skew.overflowing_sets), 'cache set')}, so every syscall misses the L1d. "
-            "Reloading the rules draws a new layout."
+            + how_to_redraw(skew.locked)
         )
     return (
         f"This layout fits the cache: the fullest set holds {max(skew.histogram)} entries, "

@@ -1,53 +1,147 @@
-"""The kernel's queue of records, over the course of a profile."""
+"""The kernel's queue of records and its readers, over the course of a profile."""
 
 from __future__ import annotations
 
 import time
+from collections import Counter
 
-from auditlens.analysis.profile.schema import Backlog
-from auditlens.host import netlink, tasks
+from auditlens.analysis.gate.decision import LOCKED, WAITED
+from auditlens.analysis.profile.schema import Backlog, Consumer, Listener
+from auditlens.host import consumers, tasks
+from auditlens.host.status import EVENTS, StatusReader
 
 FAILURE_MODES = {0: "silent", 1: "printk", 2: "panic"}
 CLOCK_MONOTONIC_COARSE = 6  # its resolution is the kernel's tick
-WAITED = "backlog_wait_time_actual"  # in ticks; Linux 5.9 and later
+BLOCKED_POLLS = 2  # in a row, before a daemon counts as blocked
+FEW_TASKS = 30  # to look at for sleepers, where a rule logs each look
+LAGGING_BYTES = 1 << 16
+NAMES_KEPT = 100
 
 
 class BacklogWatch:
-    def __init__(self) -> None:
-        self._first = self._last = netlink.read_status()
-        self._peak = self._first["backlog"]
+    """With `sparing`, it leaves out whatever takes many syscalls."""
+
+    def __init__(self, status: dict[str, int], sparing: bool) -> None:
+        self.reader, self._sparing = StatusReader(status), sparing
+        self._daemon = tasks.daemon_state(status["pid"])
+        self._owners: dict[int, str | None] = {}
+        self._start_from(status)
+
+    def _start_from(self, status: dict[str, int]) -> None:
+        self._first = self._last = status
+        self._peak = status["backlog"]
+        self._stall = "stopped" if self._daemon == "stopped" else None
+        self._obstacles = Counter[tuple[str, str]]()
+        self._blocked_polls = 0
+        self._drops = {found.inode: found.dropped for found in consumers.listener_sockets()}
+
+    def restart(self) -> None:
+        """Count from now, so that what our own start may have caused is left out."""
+        self._start_from(self.reader.read())
 
     @property
     def auditd_pid(self) -> int:
         return self._last["pid"]
 
-    def poll(self) -> None:
-        self._last = netlink.read_status()
-        self._peak = max(self._peak, self._last["backlog"])
+    @property
+    def length(self) -> int:
+        return self._last["backlog"]
+
+    @property
+    def stalled(self) -> bool:
+        return self._stall is not None
+
+    @property
+    def lost(self) -> int:
+        return self._grown("lost")
+
+    @property
+    def events(self) -> int | None:
+        """Of the whole host, if the kernel's own count can be read."""
+        if EVENTS not in self._first:
+            return None
+        return (self._last[EVENTS] - self._first[EVENTS]) % (1 << 32)
+
+    def poll(self, *, last: bool = False) -> None:
+        before, status = self._last, self.reader.read(last=last)
+        self._last, self._peak = status, max(self._peak, status["backlog"])
+        self._daemon = tasks.daemon_state(status["pid"])
+        pressed = 0 < status["backlog_limit"] <= 2 * status["backlog"] or any(
+            status.get(name) != before.get(name) for name in ("lost", WAITED)
+        )
+        found = None
+        if self._daemon == "stopped":
+            self._stall = "stopped"
+        elif pressed and self._daemon == "running":
+            found = consumers.what_holds_up(status["pid"])
+        if found:
+            self._obstacles[found["kind"], found["detail"]] += 1
+        self._blocked_polls = self._blocked_polls + 1 if found and found["kind"] != "auditd" else 0
+        if self._blocked_polls >= BLOCKED_POLLS:
+            self._stall = self._stall or "blocked"
 
     def _grown(self, name: str) -> int:
         """The counters can be reset, and then they count from zero."""
         grown = self._last[name] - self._first[name]
         return grown if grown >= 0 else self._last[name]
 
+    def _consumer(self) -> Consumer | None:
+        """A disk or a plugin that was in the way a third of the time outranks the daemon itself."""
+        looks = sum(self._obstacles.values())
+        for (kind, detail), count in self._obstacles.most_common():
+            of_kind = sum(n for (other, _), n in self._obstacles.items() if other == kind)
+            if kind != "auditd" and 3 * max(of_kind, count) >= looks:
+                return {"kind": kind, "detail": detail}
+        for (kind, detail), _ in self._obstacles.most_common(1):
+            return {"kind": kind, "detail": detail}
+        return None
+
+    def _listeners(self) -> list[Listener]:
+        lagging: list[Listener] = []
+        for inode, queued, dropped in consumers.listener_sockets():
+            missed = dropped - self._drops.get(inode, 0)
+            if missed or queued > LAGGING_BYTES:
+                if inode not in self._owners and not self._sparing:
+                    self._owners[inode] = consumers.owner_of(inode)
+                owner = self._owners.get(inode)
+                lagging.append({"process": owner, "queued_bytes": queued, "dropped": missed})
+        return lagging
+
+    def _asleep_now(self, thorough: bool) -> list[str]:
+        """The kernel wakes one task at a time, so one can sleep on while the queue is empty."""
+        status = self._last
+        trouble = self.stalled or 0 < status["backlog_limit"] < status["backlog"]
+        if trouble or (thorough and not status["backlog"] and not self._sparing):
+            return tasks.asleep_on_backlog(FEW_TASKS if self._sparing else None)[:NAMES_KEPT]
+        return []
+
     def summary(
-        self, probed_asleep_s: float | None, whole_host: bool, daemon_cores: float
+        self,
+        probed_asleep_s: float | None = None,
+        whole_host: bool = True,
+        daemon_cores: float | None = None,
+        thorough: bool = False,
     ) -> Backlog:
         status, asleep_s = self._last, probed_asleep_s
-        if whole_host and WAITED in status:
+        if WAITED in status and (whole_host or asleep_s is None):
             asleep_s = self._grown(WAITED) * time.clock_getres(CLOCK_MONOTONIC_COARSE)
-        daemon = tasks.daemon_state(status["pid"])
-        # A task can miss its wake-up, and sleep on while the queue is empty.
-        stalled = daemon == "stopped" or 0 < status["backlog_limit"] < status["backlog"]
         return {
             "limit": status["backlog_limit"],
             "length": status["backlog"],
             "peak": self._peak,
             "change": status["backlog"] - self._first["backlog"],
-            "lost": self._grown("lost"),
+            "lost": self.lost,
+            "lost_since_boot": status["lost"],
             "asleep_s": asleep_s and round(asleep_s, 3),
-            "asleep_now": tasks.asleep_on_backlog()[:100] if stalled else [],
+            "asleep_now": self._asleep_now(thorough),
             "failure_mode": FAILURE_MODES[status["failure"]],
-            "auditd": daemon,
-            "daemon_cores": round(daemon_cores, 4),
+            "rate_limit": status["rate_limit"],
+            "wait_time": status.get("backlog_wait_time"),
+            "locked": status["enabled"] == LOCKED,
+            "auditd": self._daemon,
+            "auditd_pid": status["pid"],
+            "stall": self._stall,
+            "consumer": self._consumer(),
+            "listeners": self._listeners(),
+            "daemon_cores": daemon_cores and round(daemon_cores, 4),
         }

@@ -1,21 +1,32 @@
 """Attaching a group of probes for as long as a budget allows.
 
-The group earns credit at its share of the clock, and pays for each run of a probe on the busiest
-CPU and for being attached and detached. Where calls are rare, it never needs to detach.
+A group has credit, in seconds of CPU time. It earns credit as the clock runs, and pays for each run
+of a probe on the busiest CPU, and for being attached and detached. When the credit is gone it
+detaches, and once it has saved up for a burst it attaches again. So the bursts recur throughout a
+run, and where calls are rare the group never needs to detach.
 """
 
 from __future__ import annotations
 
 import math
+import random
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 
-SAVED_SECONDS = 2.0  # of credit, to start a burst; twice as much can be saved up
-WORST_LOAD = 0.5  # of a CPU: what the probes could take if calls suddenly began
-SHORTEST_BURST = 0.002
-QUIET_AFTER, QUIET_WAIT = 0.05, 0.1  # with no runs for that long, checking more often is the cost
+SHORTEST_WAIT = 0.002
+JITTER = 0.5  # of a burst's credit, so that bursts cannot fall into step with a periodic job
+
+
+@dataclass(frozen=True)
+class Allowance:
+    share: float  # of one CPU; infinite for continuous probes
+    burst_s: float  # the credit that a burst starts with, and the most that is kept
+    longest_wait: float  # between two checks of an attached group
+
+
+CONTINUOUS = Allowance(math.inf, math.inf, 1.0)
 
 
 @dataclass
@@ -24,66 +35,103 @@ class Bursts:
     count: Callable[[bool], None]  # turn counting on or off
     runs: Callable[[], list[int]]  # so far, per CPU
     run_s: float  # the cost of one run
-    share: float  # of one CPU; infinite for continuous probes
+    allowance: Allowance
+    heir: Bursts | None = None  # gets the credit that this group has no use for
+    clock: Callable[[], float] = time.monotonic
+    cpu_clock: Callable[[], float] = time.process_time
 
     spent_s: float = 0.0  # in probes, on the busiest CPU
     watched_s: float = 0.0  # while counting, less the time that the probes took from the callers
+    has_gaps: bool = False
     _links: ExitStack | None = None
+    _counting: bool = False
     _credit: float = 0.0
+    _wanted: float = 0.0  # the credit at which the next burst starts
     _owed_s: float = 0.0  # for attaching; charged afterwards, so that a burst is never empty
     _last_runs: list[int] = field(default_factory=list)
     _last_time: float = 0.0
-    _quiet_s: float = 0.0
+    _wait: float = SHORTEST_WAIT
+    _due: float = 0.0
 
-    def _settle(self, counting: bool) -> None:
-        now, runs = time.monotonic(), self.runs()
+    def _earn(self, credit: float) -> None:
+        most = max(self.allowance.burst_s, self._wanted)
+        self._credit += credit
+        if self._credit > most:
+            if self.heir:
+                self.heir._earn(self._credit - most)
+            self._credit = most
+
+    def settle(self) -> float:
+        """Bring the accounts up to date. Returns the share of a CPU that the probes just took."""
+        now, runs = self.clock(), self.runs() if self._links else self._last_runs
         elapsed, self._last_time = now - self._last_time, now
         new = [after - before for before, after in zip(self._last_runs, runs)] or [0]
         self._last_runs = runs
-        self._quiet_s = self._quiet_s + elapsed if counting and not any(new) else 0.0
         cost = min(max(new) * self.run_s, elapsed)
         self.spent_s += cost
-        self._credit = min(
-            self._credit + self.share * elapsed - cost, 2 * SAVED_SECONDS * self.share
-        )
-        if counting:
+        if self.allowance is not CONTINUOUS:
+            self._earn(self.allowance.share * elapsed - cost)
+        if self._counting:
+            # Each CPU is slowed by its own runs, and weighs in the rate by its number of them.
             taken = sum(n * n for n in new) / max(sum(new), 1) * self.run_s
-            self.watched_s += elapsed - (
-                min(taken, elapsed / 2) if math.isfinite(self.share) else 0
-            )
+            self.watched_s += elapsed - min(taken, elapsed / 2)
+        return cost / elapsed if elapsed else 0.0
 
-    def _attach(self) -> None:
-        start, links = time.process_time(), ExitStack()
+    def _set_counting(self, counting: bool) -> None:
+        self.settle()
+        self.count(counting)
+        self._counting, self._wait = counting, SHORTEST_WAIT
+
+    def attach(self) -> None:
+        """The probes run from now on, but count nothing yet."""
+        start, links = self.cpu_clock(), ExitStack()
+        self._last_runs = self.runs()
         links.enter_context(self.probes())
         self._links = links
-        self._settle(counting=False)
-        self.count(True)
-        self._owed_s = time.process_time() - start
+        self._owed_s = self.cpu_clock() - start
 
-    def start(self, delay_s: float) -> None:
-        self._last_time, self._last_runs = time.monotonic(), self.runs()
-        self._credit = (SAVED_SECONDS - delay_s) * self.share
-        if not delay_s or math.isinf(self.share):
-            self._attach()
-
-    def stop(self) -> None:
+    def detach(self) -> None:
         if self._links:
-            self.count(False)
-            self._settle(counting=True)
-            start = time.process_time()
+            start = self.cpu_clock()
             self._links.close()
+            self.settle()
             self._links = None
-            self._settle(counting=False)
-            self._credit -= self._owed_s + time.process_time() - start
+            self._credit -= self._owed_s + self.cpu_clock() - start
+
+    def begin(self, delay_s: float = 0.0) -> None:
+        """Start the run. The first burst is paid for in advance, and begins now if attached."""
+        self._last_time, self._last_runs = self.clock(), self.runs()
+        self._credit = self._wanted = self.allowance.burst_s
+        self._due = self._last_time + delay_s
+        if self._links:
+            self._set_counting(True)
+        else:
+            self.has_gaps = True
+
+    def end(self) -> None:
+        """Stop counting. Detaching takes long, so every group ends before any detaches."""
+        if self._counting:
+            self._set_counting(False)
 
     def step(self) -> float:
         """Attach or detach if it is time. Returns how long the next step can wait."""
-        self._settle(counting=bool(self._links))
-        if self._links and self._credit < SHORTEST_BURST * WORST_LOAD:
-            self.stop()
-        elif not self._links and self._credit >= SAVED_SECONDS * self.share:
-            self._attach()
+        if (early := self._due - self.clock()) > SHORTEST_WAIT / 2:
+            return early
+        load = self.settle()
+        if self._links and self._credit <= load * SHORTEST_WAIT / 2:
+            self.end()
+            self.detach()
+            self.has_gaps = True
+            self._wanted = self.allowance.burst_s * random.uniform(1 - JITTER, 1 + JITTER)
+        elif not self._links and self._credit >= self._wanted:
+            self.attach()
+            self._set_counting(True)
+            self._credit, load = self._wanted, 0.0
+        wait = self.allowance.longest_wait
         if self._links:
-            least = QUIET_WAIT if self._quiet_s >= QUIET_AFTER else SHORTEST_BURST
-            return max(self._credit / WORST_LOAD, least)
-        return SAVED_SECONDS - self._credit / self.share
+            # A new burst's load is unknown, so the checks start close together and then spread out.
+            lasts = self._credit / load if load else math.inf
+            wait = max(min(self._wait, lasts, wait), SHORTEST_WAIT)
+            self._wait *= 2 if self._wait < self.allowance.longest_wait else 1
+        self._due = self.clock() + wait
+        return wait

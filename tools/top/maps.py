@@ -9,14 +9,29 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from auditlens.analysis.profile.processes import Process, Usage
+from auditlens.analysis.profile.rates import Sightings
 from auditlens.analysis.rules.calls import Call
 from auditlens.probes.libbpf import BpfObject
+from auditlens.top.observer import EVENTS, RECORDS, WALKS
 
 COMPAT_FLAG = 0x8000
 METERS = (
-    *("walk_runs", "record_runs", "samples", "sampler_ns", "rule_changes"),
+    *("walk_runs", "record_runs", "event_runs", "own_events", "sibling_samples"),
+    *("samples", "sampler_ns", "rule_changes"),
     *("tallies_dropped", "processes_dropped", "symbols_dropped"),
 )
+
+
+class _Group(NamedTuple):
+    switch: str
+    meter: str
+
+
+_GROUPS = {
+    WALKS: _Group("count_walks", "walk_runs"),
+    EVENTS: _Group("count_events", "event_runs"),
+    RECORDS: _Group("count_records", "record_runs"),
+}
 
 
 class Kind(IntEnum):
@@ -24,6 +39,9 @@ class Kind(IntEnum):
     WALK = 1
     BUCKET = 2
     EVENT = 3
+    UNWATCHED_WALK = 4
+    WATCHED_LOGGING = 5
+    UNWATCHED_LOGGING = 6
 
 
 class Tally(NamedTuple):
@@ -39,10 +57,9 @@ class _Settings(ctypes.Structure):
     _fields_ = (
         ("exit_list", c_uint64),
         ("text_base", c_uint64),
-        *(
-            (n, c_uint32)
-            for n in ("epoch", "scope", "own_pid", "auditd_pid", "count_walks", "count_records")
-        ),
+        *((name, c_uint32) for name in ("epoch", "scope", "hide_own", "auditd_pid")),
+        *((name, c_uint32) for name in ("count_walks", "count_records", "count_events")),
+        *((name, c_uint32) for name in ("count_samples", "own_pid")),
     )
 
 
@@ -68,7 +85,7 @@ class TopMaps:
         self._settings = _Settings()
         self._maps = {
             name: bpf.map(name)
-            for name in ("settings", "meters", "tallies", "processes", "symbols")
+            for name in ("settings", "meters", "tallies", "processes", "symbols", "parts")
         }
 
     def configure(self, **changes: int) -> None:
@@ -81,9 +98,19 @@ class TopMaps:
         values = _flat(self._maps["meters"].per_cpu(0, c_uint64 * len(METERS)))
         return values[METERS.index(name) :: len(METERS)].tolist()
 
-    def next_epoch(self) -> None:
+    def count(self, group: str, on: bool) -> None:
+        self.configure(**{_GROUPS[group].switch: on})
+
+    def runs(self, group: str) -> list[int]:
+        """Of the group's probes, for each CPU."""
+        return self.meter(_GROUPS[group].meter)
+
+    def fill_parts(self, table: bytearray) -> None:
+        self._maps["parts"].set(0, (c_char * len(table)).from_buffer(table))
+
+    def next_epoch(self, **changes: int) -> None:
         """What was counted so far can now be taken."""
-        self.configure(epoch=self._settings.epoch + 1)
+        self.configure(epoch=self._settings.epoch + 1, **changes)
 
     def take_tallies(self) -> Iterator[Tally]:
         tallies = self._maps["tallies"]
@@ -105,11 +132,15 @@ class TopMaps:
         processes = self._maps["processes"]
         for key in processes.all_keys(_ProcessKey):
             if key.epoch != self._settings.epoch:
-                values = processes.get(key, (c_uint64 * 3)())
+                samples, records, asleep_ns, events, paired, watched, unwatched = processes.get(
+                    key, (c_uint64 * 7)()
+                )
                 processes.delete(key)
                 yield (
                     Process(key.pid, key.comm.decode(errors="backslashreplace"), key.cgroup),
-                    Usage(*values),
+                    Usage(
+                        samples, records, asleep_ns, paired, Sightings(events, watched, unwatched)
+                    ),
                 )
 
     def other_addresses(self) -> dict[int, int]:

@@ -16,11 +16,8 @@ from auditlens.probes.targets import Target, walk_targets
 from auditlens.top.maps import Kind, TopMaps
 
 # Program: the kernel function that it probes.
-RECORD_PROBES = {
-    "event": "audit_log_exit",
-    "record_end": "audit_log_end",
-    "record_start": "audit_log_start",
-}
+EVENT_PROBE = {"event": "audit_log_exit"}
+RECORD_PROBES = {"record_end": "audit_log_end", "record_start": "audit_log_start"}
 CHANGE_PROBE = {"rule_change": "audit_rule_change"}
 CALIBRATION_CALLS, CALIBRATION_CALLS_IF_LOGGED = 1000, 10
 
@@ -60,7 +57,7 @@ class Programs(BpfObject):
             if not target.shared:
                 self._pair = ("fentry_plain_entry", self._pair[1])
         self._places = {}
-        for name, function in {**RECORD_PROBES, **CHANGE_PROBE}.items():
+        for name, function in {**EVENT_PROBE, **RECORD_PROBES, **CHANGE_PROBE}.items():
             if found := symbols.variants(function):
                 typed = target.probe == "fentry" and function in found  # clones have no BTF
                 self._places[name] = ("fentry" if typed else "kprobe", min(found, key=len))
@@ -108,6 +105,9 @@ class Programs(BpfObject):
                 kind, symbol = self._places[name]
                 stack.enter_context(self.attached(f"{kind}_{name}", symbol * (kind == "kprobe")))
             yield
+
+    def events(self) -> AbstractContextManager[None]:
+        return self._entry_probes(EVENT_PROBE)
 
     def records(self) -> AbstractContextManager[None]:
         return self._entry_probes(RECORD_PROBES)

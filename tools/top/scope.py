@@ -7,10 +7,13 @@ from collections import defaultdict
 from contextlib import ExitStack
 from ctypes import c_uint32, c_uint64
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.host import tasks
-from auditlens.probes.libbpf import BpfObject
+
+if TYPE_CHECKING:
+    from auditlens.probes.libbpf import BpfObject
 
 HOST, FAMILY, CGROUP = range(3)  # as in bpf/top/tally.h
 

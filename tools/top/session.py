@@ -1,170 +1,180 @@
-"""Running a profile: what is attached when, and when the maps are read."""
+"""Running a profile: passing the gate, taking a way, and keeping it going."""
 
 from __future__ import annotations
 
-import math
-import os
-import platform
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, suppress
 
 from auditlens.analysis.errors import AuditlensError
-from auditlens.host import checks, netlink
-from auditlens.probes.backends import choose_backend
-from auditlens.probes.entries import Identities, ListReader
-from auditlens.probes.loaded import BpfError
+from auditlens.analysis.gate.decision import Choice, Way
+from auditlens.analysis.profile.stall import Judgement, judge_backlog
+from auditlens.gate import Gate, work
+from auditlens.gate.checks import audit_finding
+from auditlens.host import checks
 from auditlens.top.backlog import BacklogWatch
-from auditlens.top.budget import Bursts
-from auditlens.top.programs import load_programs
-from auditlens.top.sampler import fill_parts, sampling
-from auditlens.top.scope import Scope
-from auditlens.top.totals import Totals
+from auditlens.top.daemon_log import DaemonLog, log_of
+from auditlens.top.observer import EVENTS, RECORDS, SAMPLES, WALKS, Observer
+from auditlens.top.options import Options
 
-# How the budget is divided. The rest is for this process.
-WALKS_SHARE, RECORDS_SHARE = 0.3, 0.2
-HZ_PER_PERCENT, FASTEST_HZ = 297.0, 997.0  # odd rates do not beat with the kernel's tick
-FIRST_WALKS_SECONDS = 0.2  # a first burst during a command's start-up would misjudge its rates
 READ_SECONDS = 1.0
+FIRST_READ_SECONDS = 0.5
 LONGEST_WAIT = 0.25
-
-
-@dataclass(frozen=True)
-class Options:
-    budget: float | None = 1.0  # percent of a CPU; None keeps the probes attached
-    probe: str = "auto"
-    scope: Scope = Scope()  # noqa: RUF009
-    btf: str | None = None
+DRAIN_SECONDS, DRAIN_GAP = 3.0, 0.2  # for the daemon to catch up, before and after a run
+LOG_VOLUME = "volume.host_bytes_per_day"
 
 
 class Session:
-    """As a context manager it loads the programs. `start` attaches them."""
+    """As a context manager it passes the gate and loads what it may. `start` begins to measure.
 
-    def __init__(self, options: Options) -> None:
-        self.options = options
-        self.hz = min(HZ_PER_PERCENT * (options.budget or 1), FASTEST_HZ)
-        self.totals = Totals(platform.machine())
-        self.bursts: dict[str, Bursts] = {}
-        self.not_measured: dict[str, str] = {}
-        self.identities: Identities | None = None
-        self.rules_watched_s = 0.0
-        self._stack, self._links = ExitStack(), ExitStack()
-        self._changes = self._changes_read = 0
-        self._walks_s = 0.0
+    `on_backlog` is called once, as soon as the verdict is certain to be `backlog`.
+    """
+
+    def __init__(
+        self, options: Options, on_backlog: Callable[[Judgement], None] | None = None
+    ) -> None:
+        self.options, self._on_backlog = options, on_backlog
+        self._stack = ExitStack()
+        self._start = self._last_read = time.monotonic()
         self._end: tuple[float, float] | None = None
 
     def __enter__(self) -> Session:
-        checks.require((*checks.ACCESS, checks.check_audit, *checks.TRACING))
+        checks.require(checks.ACCESS)
+        self.gate = gate = Gate(self.options.wish)
+        checks.insist(audit_finding(gate))
+        assert gate.state
+        self.sparing = gate.logs_our_calls
+        self.backlog = BacklogWatch(dict(gate.state.status), self.sparing)
+        self._tell_of_backlog()
         with ExitStack() as stack:
-            self.reader = stack.enter_context(
-                ListReader(choose_backend("libbpf", self.options.btf))
-            )
-            self.programs, reason = load_programs(
-                self.options.probe, netlink.read_rules(), self.options.btf
-            )
-            stack.enter_context(self.programs)
-            stack.enter_context(self._links)
-            if reason:
-                self.not_measured.update(dict.fromkeys(("walks", "records"), reason))
-            self.maps, target = self.programs.maps, self.programs.target
-            self.maps.configure(
-                text_base=fill_parts(self.programs),
-                own_pid=os.getpid(),
-                exit_list=self._exit_list() if target and target.shared else 0,
-                scope=self.options.scope.apply(self.programs, self._links),
-            )
+            stack.enter_context(closing(self.backlog.reader))
+            self.choice, self.observer = self._open_way()
+            stack.enter_context(closing(self.observer))
+            if self.choice.way is not Way.STATUS_ONLY:
+                self.backlog.reader.use_memory()
+                self._follow_log(stack)
+            self.clock = gate.machine()["clock"]
             self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def _exit_list(self) -> int:
-        """Without kallsyms the head shows only in a walk. If there is none, nothing needs it."""
-        with suppress(AuditlensError):
-            return self.reader.heads.walked
-        return 0
-
-    def _start_bursts(
-        self,
-        name: str,
-        probes: Callable[[], AbstractContextManager[None]],
-        run_ns: float,
-        share: float,
-    ) -> None:
-        bursts = Bursts(
-            probes,
-            lambda on: self.maps.configure(**{f"count_{name}": on}),
-            lambda: self.maps.meter(f"{name[:-1]}_runs"),
-            run_ns / 1e9,
-            share * self.options.budget / 100 if self.options.budget else math.inf,
-        )
+    def _open_way(self) -> tuple[Choice, Observer]:
+        """Each way is imported only if it is taken: a rule may log every file that Python opens."""
+        gate, options, sampling = self.gate, self.options, work.sampling(len(self.gate.rules))
+        choice = gate.choose(sampling)
         try:
-            bursts.start(FIRST_WALKS_SECONDS if name == "walks" else 0)
-        except BpfError as error:
-            self.not_measured[name] = str(error)
-        else:
-            self._links.callback(bursts.stop)
-            self.bursts[name] = bursts
+            if choice.way is not Way.STATUS_ONLY:
+                checks.require(checks.TRACING)
+            if choice.way is Way.BPF:
+                from auditlens.top.with_bpf import BpfObserver
+
+                try:
+                    return choice, BpfObserver(gate, options)
+                except AuditlensError as error:
+                    if options.btf:  # the user's own file is at fault
+                        raise
+                    choice = gate.fall_back(sampling, f"BPF does not work here: {error}")
+            if choice.way is Way.NO_BPF:
+                from auditlens.top.without_bpf import SamplingObserver
+
+                return choice, SamplingObserver(gate.rules, options.scope, options.budget)
+        except AuditlensError as error:
+            if not (gate.state and gate.state.in_trouble):
+                raise
+            choice = Choice(Way.STATUS_ONLY, str(error), 0)  # the backlog can still be judged
+        observer = Observer(gate.rules)
+        missing = (SAMPLES, WALKS, EVENTS, RECORDS, LOG_VOLUME)
+        observer.not_measured = dict.fromkeys(missing, "only audit's status was read")
+        return choice, observer
+
+    def _follow_log(self, stack: ExitStack) -> None:
+        observer, without_bpf = self.observer, self.choice.way is Way.NO_BPF
+        with suppress(OSError):
+            if path := log_of(self.backlog.auditd_pid):
+                observer.log = stack.enter_context(closing(DaemonLog(path)))
+        if not observer.log:
+            reason = "no log that auditd writes was found"
+            observer.not_measured[LOG_VOLUME] = reason
+            if without_bpf:
+                observer.not_measured[EVENTS] = f"BPF is not in use, and {reason}"
+        elif without_bpf and not self.options.read_log:
+            observer.not_measured[EVENTS] = "BPF is not in use, and the log was not to be read"
+        elif without_bpf and (refusal := self.gate.refusal(work.reading(observer.log.path))):
+            observer.not_measured[EVENTS] = f"the log was not opened: {refusal}"
+
+    def _tell_of_backlog(self) -> None:
+        if self._on_backlog and (self.backlog.stalled or self.backlog.lost):
+            seconds = max(time.monotonic() - self._start, FIRST_READ_SECONDS)
+            if found := judge_backlog(self.backlog.summary(), seconds):
+                tell, self._on_backlog = self._on_backlog, None
+                tell(found)
+
+    def _let_the_daemon_catch_up(self) -> None:
+        """It gives up at once if the queue does not shrink, as in a flood or a stall."""
+        deadline, before = time.monotonic() + DRAIN_SECONDS, None
+        while not self.backlog.stalled and time.monotonic() < deadline:
+            length = self.backlog.reader.read()["backlog"]
+            if before is not None and length >= before:
+                return
+            before = length
+            time.sleep(DRAIN_GAP)
 
     def start(self) -> None:
-        if self.programs.target:
-            with suppress(BpfError):
-                self._links.enter_context(self.programs.rule_changes())
-        self._read_rules()
-        self.backlog = BacklogWatch()
-        self.maps.configure(auditd_pid=self.backlog.auditd_pid)
-        if self.programs.target:
-            pair_ns = self.programs.prices.added_ns
-            self._start_bursts("records", self.programs.records, pair_ns / 2, RECORDS_SHARE)
-            self._start_bursts("walks", self.programs.walks, pair_ns, WALKS_SHARE)
-        self._timers = self._links.enter_context(sampling(self.programs, self.hz))
+        self.observer.auditd_pid = self.backlog.auditd_pid
+        if self.choice.way is not Way.STATUS_ONLY:
+            if self.sparing or self.choice.records:
+                self._let_the_daemon_catch_up()  # with the records of our own start
+            self.observer.prepare()
+            self.backlog.restart()
+        if self.observer.log:
+            self.observer.log.growth()
+            self.observer.log.grown = 0
+        self.observer.begin()
         self.startup_cpu_s = time.process_time()
         self._start = self._last_read = time.monotonic()
-
-    def _read_rules(self) -> None:
-        changes = sum(self.maps.meter("rule_changes"))
-        try:
-            self.identities = found = self.reader.identities()
-        except AuditlensError as error:
-            self.not_measured["rules"] = str(error)
-            return
-        self.not_measured.pop("rules", None)
-        self.totals.rules.load(found.by_priority, found.buckets, found.rules)
-        self._changes_read = changes
+        self._next_read = self._start + FIRST_READ_SECONDS
 
     def _read(self) -> None:
-        """Rules are read again once they have stopped changing, as reading them is costly."""
-        before, self._changes = self._changes, sum(self.maps.meter("rule_changes"))
-        known = self._changes == self._changes_read
-        self.totals.take(self.maps, known)
-        if walks := self.bursts.get("walks"):
-            self.rules_watched_s += (walks.watched_s - self._walks_s) * known
-            self._walks_s = walks.watched_s
-        if not known and (self._changes == before or self._end):
-            self._read_rules()
         self.backlog.poll()
-        self.maps.configure(auditd_pid=self.backlog.auditd_pid)
+        self._tell_of_backlog()
+        self.observer.auditd_pid = self.backlog.auditd_pid
+        self.observer.read()
         self._last_read = time.monotonic()
+        self._next_read = self._last_read + READ_SECONDS
 
     def run(self, seconds: float, ended: Callable[[], bool] = bool) -> None:
         """Keep the profile going for this long, or until `ended`."""
         end = time.monotonic() + seconds
-        while (left := end - time.monotonic()) > 0 and not ended():
-            time.sleep(max(min(left, LONGEST_WAIT, *(b.step() for b in self.bursts.values())), 0))
-            self._timers.vary()
-            if time.monotonic() - self._last_read >= READ_SECONDS:
-                for bursts in self.bursts.values():
-                    bursts.step()
+        longest_wait = READ_SECONDS if self.sparing else LONGEST_WAIT
+        while not ended():
+            if time.monotonic() >= self._next_read:
                 self._read()
+            wait, now = self.observer.step(), time.monotonic()
+            if now >= end:
+                return
+            time.sleep(max(min(wait, longest_wait, end - now, self._next_read - now), 0))
 
-    def stop(self) -> None:
+    def stop(self, job_ended: bool = False) -> None:
+        """After a job has ended, its last events may still be on their way to the log."""
         self._end = (time.monotonic(), time.process_time())
-        self._links.close()
-        self._read()
+        self.observer.end()
+        self.backlog.poll(last=True)
+        if job_ended and self.observer.log and self.backlog.length:
+            self._let_the_daemon_catch_up()
+        self.observer.read(last=True)
+
+    @property
+    def has_seen_stall(self) -> bool:
+        """And has looked once more, to see who is caught in it."""
+        return self.backlog.stalled and self._last_read > self._start
+
+    @property
+    def finished(self) -> bool:
+        return self._end is not None
 
     def spent(self) -> tuple[float, float]:
-        """Seconds that have been read from the maps, and this process's CPU seconds."""
+        """Seconds that the totals cover, and this process's CPU seconds."""
         clock, cpu = self._end or (self._last_read, time.process_time())
         return max(clock - self._start, 1e-3), cpu - self.startup_cpu_s

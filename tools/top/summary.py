@@ -7,30 +7,27 @@ import platform
 from collections import Counter
 
 from auditlens.analysis.profile.parts import TITLES, interval
-from auditlens.analysis.profile.schema import Measured, Overhead, Profile
+from auditlens.analysis.profile.processes import Scales
+from auditlens.analysis.profile.schema import Measured, Overhead, Profile, Volume
 from auditlens.analysis.profile.verdict import judge
+from auditlens.analysis.profile.volume import DAY
 from auditlens.analysis.skew import analyse_layout
 from auditlens.host import facts, symbols, tasks
+from auditlens.top.observer import EVENTS, SAMPLES, WALKS, Counted
 from auditlens.top.scope import Scope
 from auditlens.top.session import Session
 
-INTERRUPT_NS = 2000  # assumed: a program cannot time the interrupt that runs it
 OTHER_SYMBOLS = 10
+OWN_CALLS_PER_S = 20  # at most, while a rule logs them and nothing can tell them from the host's
 
 
-def _watched(session: Session, name: str) -> float:
-    return session.bursts[name].watched_s if name in session.bursts else 0.0
-
-
-def _overhead(session: Session) -> Overhead:
+def _overhead(session: Session, counted: Counted) -> Overhead:
     """On the CPU that loses most. This process runs wherever there is room."""
-    seconds, cpu_s = session.spent()
-    sampler = zip(session.maps.meter("sampler_ns"), session.maps.meter("samples"))
-    sampler_s = max(ns + INTERRUPT_NS * samples for ns, samples in sampler) / 1e9
-    probes_s = sum(bursts.spent_s for bursts in session.bursts.values())
+    (seconds, cpu_s), observer = session.spent(), session.observer
+    own = observer.own_cost()
     shares = [
         round(100 * s / seconds, 2)
-        for s in (sampler_s, probes_s, cpu_s / len(os.sched_getaffinity(0)))
+        for s in (own.sampler_s, own.probes_s, cpu_s / len(os.sched_getaffinity(0)))
     ]
     return {
         "budget_percent": session.options.budget,
@@ -39,77 +36,127 @@ def _overhead(session: Session) -> Overhead:
         "probes_percent": shares[1],
         "process_percent": shares[2],
         "startup_cpu_s": round(session.startup_cpu_s, 2),
-        "sample_hz": session.hz,
-        "probes": str(session.programs.target) if session.programs.target else None,
-        "walks_watched_s": round(_watched(session, "walks"), 4),
-        "records_watched_s": round(_watched(session, "records"), 4),
+        "sample_hz": round(observer.hz, 1),
+        "probes": own.probes,
+        "walks_watched_s": round(counted.calls.share * seconds, 4),
+        "events_watched_s": round(counted.events.share * seconds, 4) if counted.events else 0.0,
+        "records_watched_s": round(counted.records.watched_s, 4),
+        "sibling_cores": round(own.sibling_samples / (observer.hz * seconds or 1), 4),
+    }
+
+
+def _own_events(session: Session, counted: Counted) -> tuple[float, float]:
+    """How many of the host's events were auditlens's own, and what share of them."""
+    own, everyone = counted.own_events, counted.all_events
+    if own is None:
+        everyone = session.backlog.events or 0
+        own = min(OWN_CALLS_PER_S * session.spent()[0], everyone) if session.sparing else 0
+    return own, own / everyone if everyone else 0.0
+
+
+def _volume(session: Session, counted: Counted) -> Volume:
+    seconds, observer, events = session.spent()[0], session.observer, counted.events
+    own, own_share = _own_events(session, counted)
+    rate = events.rate(observer.ledger.everyone) if events else None
+    unattributed = events.rate(observer.ledger.unattributed) if events else None
+    host_events, log = session.backlog.events, observer.log
+    if host_events is not None:
+        host_events = max(host_events - round(own), 0)
+    return {
+        "whole_host": session.options.scope == Scope(),
+        "events_per_s": rate.figure if rate else None,
+        "events_per_s_ci95": rate.interval if rate else None,
+        "events_source": counted.events_source,
+        "unattributed_per_s": unattributed.figure if unattributed else None,
+        "host_events_per_s": None if host_events is None else round(host_events / seconds, 1),
+        "host_bytes_per_day": round(log.grown * (1 - own_share) / seconds * DAY) if log else None,
     }
 
 
 def _other_symbols(session: Session) -> dict[str, int]:
-    counts, by_name = session.maps.other_addresses(), Counter[str]()
+    counts, by_name = session.observer.other_addresses(), Counter[str]()
     for address, name in symbols.names_at(counts).items():
         by_name[name] += counts[address]
     return dict(by_name.most_common(OTHER_SYMBOLS))
 
 
-def _gaps(measured: Measured) -> dict[str, str]:
+def _gaps(measured: Measured, counted: Counted) -> dict[str, str]:
+    """Reasons for nulls that no way foresees."""
     gaps = {}
     if not measured["samples"]:
-        gaps["audit_cpu_percent"] = "no sample found a busy CPU"
-    if any(row["hashed"] and row["matches"] is None for row in measured["rules"]):
+        gaps[SAMPLES] = "no sample found a busy CPU"
+    if not counted.calls.share:
+        gaps[WALKS] = "no walk was timed during the bursts"
+    if not counted.events:
+        gaps[EVENTS] = "the events of this run have not reached the log"
+    elif counted.calls.share and any(
+        r["hashed"] and r["matches"] is None for r in measured["rules"]
+    ):
         gaps["matches"] = "a `never` file watch leaves no trace when it matches"
+    if measured["volume"]["host_events_per_s"] is None:
+        gaps["volume.host_events_per_s"] = "the kernel's count was not read from /proc/kcore"
     return gaps
 
 
 class Summariser:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._cgroup_names = tasks.CgroupNames()
-        self._geometry = facts.l1d_geometry()
+        self._geometry = facts.l1d_geometry() if session.observer.hz else None
+
+    def _measured(self, counted: Counted, rows: int | None) -> Measured:
+        session, observer = self._session, self._session.observer
+        seconds = session.spent()[0]
+        own_share = _own_events(session, counted)[1]
+        samples = observer.samples.without_own(own_share)
+        per_core = observer.hz * seconds
+
+        def cores(count: int) -> float | None:
+            return round(count / per_core, 4) if per_core else None
+
+        scales = Scales(
+            samples, observer.hz, counted.events, counted.records, observer.auditd_pid, own_share
+        )
+        processes, cgroups = observer.processes.rows(scales, tasks.alive, observer.cgroup_path)
+        asleep_s = sum(r["asleep_s"] or 0 for r in cgroups) if counted.records.watched_s else None
+        # Naming the other symbols takes a second, which a stalled host's user should not wait for.
+        others = {} if rows or session.backlog.stalled else _other_symbols(session)
+        return {
+            "duration_s": round(seconds, 3),
+            "clock": session.clock,
+            "scope": str(session.options.scope),
+            "way": session.choice.as_json(),
+            "samples": samples.busy,
+            "busy_cores": cores(samples.busy),
+            "audit_cpu_percent": samples.percent(samples.audit),
+            "audit_cpu_ci95": interval(samples.audit, samples.busy) if samples.busy else None,
+            "audit_cores": cores(samples.audit),
+            "parts": samples.shares({name: samples.by_part[name] for name in TITLES}, per_core),
+            "other_symbols": samples.shares(others, per_core),
+            "exit_list_length": sum(rule.on_exit_list for rule in observer.rules),
+            "syscalls": observer.calls.rows(counted.calls),
+            "rules": observer.ledger.rows(samples, counted.calls, counted.events, rows),
+            "unattributed_events": observer.ledger.unattributed.events,
+            "processes": processes,
+            "cgroups": cgroups,
+            "volume": _volume(session, counted),
+            "backlog": session.backlog.summary(
+                asleep_s,
+                session.options.scope == Scope(),
+                cores(samples.daemon_anywhere),
+                thorough=session.finished,
+            ),
+            "overhead": _overhead(session, counted),
+            "dropped": observer.dropped(),
+            "not_measured": {},
+        }
 
     def profile(self, rows: int | None = None) -> Profile:
         """With `rows`, a cheap one for the live view: so many rules, and no other symbols."""
-        session, totals = self._session, self._session.totals
-        samples, found, seconds = totals.samples, session.identities, session.spent()[0]
-        per_core, records_s = session.hz * seconds, _watched(session, "records")
-        processes, cgroups = totals.processes.rows(
-            samples, seconds, records_s, tasks.alive, self._cgroup_names
-        )
-        asleep_s = sum(row["asleep_s"] or 0 for row in cgroups) if records_s else None
-        measured: Measured = {
-            "duration_s": round(seconds, 3),
-            "clock": facts.machine()["clock"],
-            "scope": str(session.options.scope),
-            "samples": samples.busy,
-            "busy_cores": round(samples.busy / per_core, 4),
-            "audit_cpu_percent": samples.percent(samples.audit),
-            "audit_cpu_ci95": interval(samples.audit, samples.busy) if samples.busy else None,
-            "audit_cores": round(samples.audit / per_core, 4),
-            "parts": samples.shares({name: samples.by_part[name] for name in TITLES}, per_core),
-            "other_symbols": [] if rows else samples.shares(_other_symbols(session), per_core),
-            "exit_list_length": len(found.addresses) if found else None,
-            "syscalls": totals.syscall_rows(
-                _watched(session, "walks"), session.programs.prices.timed_ns
-            ),
-            "rules": totals.rules.rows(samples, session.rules_watched_s, records_s, rows),
-            "unattributed_events": totals.rules.unattributed + sum(totals.rules.events.values()),
-            "processes": processes,
-            "cgroups": cgroups,
-            "backlog": session.backlog.summary(
-                asleep_s, session.options.scope == Scope(), samples.daemon_anywhere / per_core
-            ),
-            "overhead": _overhead(session),
-            "dropped": {
-                name: sum(session.maps.meter(f"{name}_dropped"))
-                for name in ("tallies", "processes", "symbols")
-            },
-            "not_measured": dict(session.not_measured),
-        }
-        measured["not_measured"].update(_gaps(measured))
-        skew = (
-            analyse_layout(found.addresses, self._geometry, session.reader.layout)
-            if found and self._geometry
-            else None
-        )
-        return judge(measured, found.rules if found else [], skew, platform.machine())
+        observer = self._session.observer
+        counted = observer.counted(self._session.spent()[0], self._session.backlog.events)
+        measured = self._measured(counted, rows)
+        measured["not_measured"] = {**_gaps(measured, counted), **observer.not_measured}
+        skew = None
+        if observer.addresses is not None and self._geometry:
+            skew = analyse_layout(observer.addresses, self._geometry, observer.layout)
+        return judge(measured, observer.rules, skew, platform.machine())

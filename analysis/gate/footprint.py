@@ -1,0 +1,93 @@
+"""How many audit records a piece of our own work would cause, under a host's rules.
+
+A rule that might match is taken to match, so the answer errs on the high side.
+"""
+
+from __future__ import annotations
+
+import errno
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from auditlens.analysis import syscalls
+from auditlens.analysis.rules.match import OF_A_FILE, Facts, matches, may_log
+from auditlens.analysis.rules.model import PERMISSIONS, Rule
+
+AUDIT_BPF = 1334  # the type of the record that each load and unload of a program writes
+RECORDS_PER_CALL = 3  # SYSCALL, PROCTITLE and EOE
+RECORDS_PER_FILE = 4  # CWD and a PATH, and then a second PATH and EXECVE at most
+
+
+@dataclass(frozen=True)
+class Calls:
+    """So many syscalls of one kind."""
+
+    syscall: str
+    count: int
+    path: str | None = None  # the file that they name, or one like it
+    permissions: str = ""  # what they need on that file, in the letters of `auditctl -p`
+    fails: bool = False  # because the file does not exist
+    program: str | None = None  # that makes them, if it is not this process
+
+
+@dataclass(frozen=True)
+class Work:
+    calls: tuple[Calls, ...] = ()
+    programs: int = 0  # BPF programs that are loaded, and later unloaded
+
+    def __add__(self, other: Work) -> Work:
+        return Work(self.calls + other.calls, self.programs + other.programs)
+
+
+@dataclass(frozen=True)
+class Footprint:
+    bpf_records: int = 0  # of loads and unloads; these cannot wait for the backlog
+    call_records: int = 0  # of syscalls that rules match
+    rule: Rule | None = None  # that logs most of those
+
+    @property
+    def records(self) -> int:
+        return self.bpf_records + self.call_records
+
+
+def excludes_bpf_records(rules: Sequence[Rule]) -> bool:
+    """For every task, since a kernel thread may be the one that unloads a program.
+
+    On the exclude list the kernel ignores a rule's action: `always` and `never` both exclude.
+    """
+    return any(
+        rule.list == "exclude" and rule.field("msgtype") and matches(rule, {"msgtype": AUDIT_BPF})
+        for rule in rules
+    )
+
+
+def facts_of(calls: Calls, caller: Facts) -> Facts:
+    """`caller` holds our credentials and our `exe`."""
+    facts = dict(caller)
+    facts["success"] = int(not calls.fails)
+    facts["exit"] = (1 << 32) - errno.ENOENT if calls.fails else 0
+    if calls.program:
+        facts["exe"] = calls.program
+    if calls.path:
+        needed = sum(PERMISSIONS[letter] for letter in calls.permissions)
+        facts.update(path=calls.path, dir=calls.path, perm=needed)
+    else:
+        facts.update(dict.fromkeys(("path", "dir", "perm", *OF_A_FILE)))
+    return facts
+
+
+def footprint_of(work: Work, rules: Sequence[Rule], caller: Facts, machine: str) -> Footprint:
+    numbers, by_rule = syscalls.numbers(machine), Counter[Rule]()
+    for calls in work.calls:
+        rule = may_log(rules, numbers[calls.syscall], facts_of(calls, caller))
+        if rule and calls.count:
+            each = RECORDS_PER_CALL + (RECORDS_PER_FILE if calls.path else 0)
+            by_rule[rule] += calls.count * each
+    # A BPF record also makes the kernel log the syscall that it belongs to.
+    loads_and_unloads = 0 if excludes_bpf_records(rules) else 2 * work.programs
+    return Footprint(
+        loads_and_unloads * (1 + RECORDS_PER_CALL),
+        sum(by_rule.values()),
+        max(by_rule, key=by_rule.__getitem__, default=None),
+    )

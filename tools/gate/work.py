@@ -1,0 +1,84 @@
+"""What each command does once the gate has read the rules, as audit rules see it.
+
+The counts are rounded up from audit.log under `-S all`, and tests/guest/test_footprint.py holds
+them against it. They cover start-up and ten seconds of running. Python's own start, some 2,500
+syscalls, comes before anything can be checked.
+"""
+
+from __future__ import annotations
+
+import os
+
+from auditlens.analysis.gate.footprint import Calls, Work
+from auditlens.bench.native import binary
+
+KERNEL_BTF_PAGES = 1400  # sysfs gives a page for each read
+MOST_PROGRAMS = 24  # that `top`, `doctor` or `record` loads
+
+
+def plain_calls(program: str | None = None, times: int = 1, **counts: int) -> Work:
+    """Calls that name no file."""
+    return Work(tuple(Calls(name, n * times, program=program) for name, n in counts.items()))
+
+
+def _cpus() -> int:
+    return os.sysconf("SC_NPROCESSORS_ONLN")
+
+
+def reading(path: str, files: int = 1, program: str | None = None) -> Work:
+    """Small files like this one."""
+    opening = Work((Calls("openat", files, path, "r", program=program),))
+    return opening + plain_calls(program, files, newfstatat=2, lseek=1, read=2, close=1)
+
+
+def launching(program: str, times: int = 1, libraries: int = 0) -> Work:
+    program = os.path.realpath(program)
+    parent = plain_calls(None, times, clone=1, pipe2=4, close=12, read=4, wait4=1, rt_sigaction=64)
+    child = plain_calls(
+        program, times, brk=5, mprotect=1, prlimit64=1, prctl=2, write=1, exit_group=1
+    )
+    # A dynamic loader also looks for libraries where they are not.
+    loading = Work(
+        (
+            Calls("execve", times, program, "x", program=program),
+            Calls("openat", times * libraries, "/usr/lib/absent", "r", True, program),
+        )
+    )
+    linking = plain_calls(program, times * libraries, mmap=4, mprotect=1)
+    return parent + child + loading + linking + reading("/usr/lib/any", times * libraries, program)
+
+
+def _requests(count: int, rules: int) -> Work:
+    """Netlink requests, each of which lists so many rules."""
+    each = plain_calls(
+        None, count, socket=1, setsockopt=2, bind=1, clone=1, sendto=1, close=2, wait4=1
+    )
+    return each + plain_calls(recvfrom=count * (rules + 1))
+
+
+def loop(times: int = 1) -> Work:
+    return launching(binary("loop"), times)
+
+
+def describing_the_host() -> Work:
+    """The facts in a record, and the list as kernel memory holds it."""
+    return reading("/sys/devices/system/cpu/any", 40 + 6 * _cpus()) + reading("/proc/kcore")
+
+
+def reading_the_list(rules: int) -> Work:
+    """Four readings of each entry, and of its key."""
+    return _requests(4, rules) + plain_calls(pread64=8 * rules, readv=30)
+
+
+def sampling(rules: int) -> Work:
+    """`top`, less anything that needs BPF."""
+    timers = plain_calls(None, _cpus(), perf_event_open=1, mmap=1, fcntl=1, munmap=1, close=2)
+    polls = plain_calls(clock_nanosleep=50, pread64=60, ioctl=50, wait4=50, getdents64=200)
+    files = reading("/proc/self/stat", 150) + reading("/proc/kcore")
+    return timers + polls + files + _requests(2, rules) + plain_calls(pread64=2 * rules, readv=60)
+
+
+def bpf() -> Work:
+    """libbpf reads the kernel's BTF for each object, and loads small programs to test features."""
+    calls = plain_calls(bpf=1000, read=4 * KERNEL_BTF_PAGES, perf_event_open=_cpus() + 12)
+    return Work(programs=MOST_PROGRAMS) + calls + reading("/sys/kernel/btf/vmlinux", 8) + loop(12)
