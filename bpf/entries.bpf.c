@@ -5,7 +5,7 @@
  *
  * Each run copies up to CHUNK nodes from `cursor` on, and leaves `cursor` for the next run.
  * No lock is held, so the loader checks afterwards that the list did not change.
- * tools/probes/lists.py mirrors the structs.
+ * tools/probes/lists.py and checked.py mirror the structs.
  */
 #include "kernel.h"
 

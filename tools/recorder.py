@@ -24,7 +24,8 @@ from auditlens.host import checks, facts, userland
 from auditlens.host.probing import Undisturbed
 from auditlens.host.turns import own_turn
 from auditlens.probes.backends import choose_backend
-from auditlens.probes.entries import CheckedLists, ListReader, Snapshot
+from auditlens.probes.checked import CheckedLists, Snapshot
+from auditlens.probes.entries import ListReader
 from auditlens.probes.latency import NoProbeError, open_probe
 from auditlens.probes.memory_lists import MemoryLists
 

@@ -123,7 +123,10 @@ def bpf_hazard(state: AuditState, footprint: Footprint) -> str | None:
 
 
 def through(footprint: Footprint, machine: str) -> str:
-    return f", through: {format_rule(footprint.rule, machine)}" if footprint.rule else ""
+    """The rule to blame for a footprint, to end a sentence with."""
+    if footprint.rule and footprint.call_records > footprint.bpf_records:
+        return f"; auditlens's own calls are logged by: {format_rule(footprint.rule, machine)}"
+    return ""
 
 
 def _why_bpf_is_safe(footprint: Footprint) -> str:
@@ -140,10 +143,9 @@ def choose(
     """The fullest way that loses no record and causes no flood."""
     obstacle = bpf_hazard(state, with_bpf)
     if not obstacle and with_bpf.records > max(MANY_RECORDS, 2 * without.records):
-        obstacle = (
-            f"loading BPF would write up to {with_bpf.records:,} audit records"
-            f"{through(with_bpf, machine)}"
-        )
+        obstacle = f"loading BPF would write up to {with_bpf.records:,} audit records"
+    if obstacle and not (state.panics and with_bpf.bpf_records):
+        obstacle += through(with_bpf, machine)
     if wish is Wish.ALLOW_BPF and obstacle:
         return Choice(Way.BPF, f"--allow-bpf was given, although {obstacle}", with_bpf.records)
     if wish is Wish.NO_BPF:
@@ -155,6 +157,5 @@ def choose(
 
 def choose_without_bpf(state: AuditState, without: Footprint, why: str, machine: str) -> Choice:
     if lack := lack_of_room(state, without.records):
-        reason = f"{lack}, and a rule logs auditlens's own calls{through(without, machine)}"
-        return Choice(Way.STATUS_ONLY, reason, 0)
+        return Choice(Way.STATUS_ONLY, lack + through(without, machine), 0)
     return Choice(Way.NO_BPF, why, without.records)

@@ -5,11 +5,12 @@ from contextlib import contextmanager
 
 import pytest
 
-from auditlens.lab.audit import DEFAULT_RULES, load_rules, start_auditd
+from auditlens.lab.audit import AUDIT_LOG, DEFAULT_RULES, load_rules, start_auditd
 from auditlens.lab.guest import Guest
 from auditlens.lab.machine import Machine
 
 LOOP = "/opt/auditlens/bench/bin/$(uname -m)/loop"
+AS_ADMIN = "sh -c 'echo 1000 >/proc/self/loginuid; exec \"$@\"' -"  # as after a login
 KERNELS = ("5.10", "6.1", "6.12", "7.x")
 QUICK = "mitigations=off"  # page-table isolation is slow to emulate
 TRACERS = ("bpftrace", "python3-bpfcc")  # bpftrace is 0.17 in bookworm, and 0.23 in trixie
@@ -19,6 +20,7 @@ MACHINES = {
     "6.12": Machine("6.12", cpus=2, append=f"{QUICK} preempt=full"),
     "7.x": Machine("7.x", "trixie", cpus=2, append=QUICK),
     "6.12-icount": Machine("6.12", icount=True, append=QUICK),
+    "6.1-icount": Machine("6.1", icount=True, append=QUICK),
     "6.1-tracers": Machine("6.1", append=QUICK, packages=TRACERS, headers=True),
     "6.12-tracers": Machine("6.12", append=QUICK, packages=TRACERS, headers=True),
     "6.1-trixie-tracers": Machine("6.1", "trixie", append=QUICK, packages=TRACERS, headers=True),
@@ -61,8 +63,20 @@ class TestGuest(Guest):
             f'for n in $(seq 50); do [ "$({listing})" ] && sleep 0.2; done; {listing}'
         )
 
+    def status(self):
+        lines = self.check("auditctl -s").splitlines()
+        return {name: int(value) for name, value, *_ in map(str.split, lines)}
+
+    def logged_by(self, command):
+        """What the command printed, and the lines that audit.log gained meanwhile."""
+        self.check(f"sleep 1; : >{AUDIT_LOG}")
+        done = self.run(command)
+        self.check("until auditctl -s | grep -q '^backlog 0'; do sleep 0.3; done; sleep 1")
+        return done, self.check(f"cat {AUDIT_LOG}").splitlines()
+
     def reset(self):
-        self.check("auditctl -D; auditctl -e 1 -b 8192 --backlog_wait_time 15000; rm -rf /work/*")
+        settings = "-f 1 -r 0 -e 1 -b 8192 --backlog_wait_time 15000"
+        self.check(f"auditctl {settings}; auditctl -D; auditctl --reset-lost; rm -rf /work/*")
         self.rules(DEFAULT_RULES.read_text())
 
 

@@ -20,9 +20,10 @@ PACKAGES = (
 AGENT = "[Service]\nExecStart=/usr/bin/python3 -S /agent.py /dev/ttyS1\n"
 
 
-def cloud_kernel():
+def cloud_kernel(version="6.1"):
     """It has ext4 and NVMe built in, so it boots from a disk with no initramfs."""
-    return debian_kernel("6.1-cloud", "bookworm", "linux-image-cloud-{arch}", "x86_64")
+    meta = "linux-image-cloud-{arch}" if version == "6.1" else "linux-image-6.12-cloud-{arch}"
+    return debian_kernel(f"{version}-cloud", "bookworm", meta, "x86_64")
 
 
 def _build_root(folder):
@@ -60,6 +61,7 @@ def make_disk(folder, files):
 
 @dataclass(frozen=True)
 class DiskMachine(Machine):
+    kernel: str = "6.1"
     disk: Path = Path()
     append: str = (
         "root=/dev/nvme0n1 rootwait rw init=/lib/systemd/systemd mitigations=off "
@@ -68,7 +70,7 @@ class DiskMachine(Machine):
 
     def boot_options(self, folder):
         return [
-            ("-kernel", str(cloud_kernel())),
+            ("-kernel", str(cloud_kernel(self.kernel))),
             ("-m", "1024"),
             ("-drive", f"id=disk,if=none,format=raw,cache=unsafe,file={self.disk}"),
             ("-device", "nvme,serial=1,drive=disk"),

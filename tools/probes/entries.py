@@ -1,136 +1,17 @@
-"""The addresses of the exit list's entries, matched to their rules."""
+"""Reading the addresses of the exit list's entries with BPF programs."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
-from auditlens.analysis.errors import AuditlensError
-from auditlens.analysis.rules.model import Rule
-from auditlens.analysis.schema import MAX_ENTRIES, Collector, Layout
-from auditlens.host import netlink, symbols
+from auditlens.analysis.schema import Collector
 from auditlens.probes.backends import Backend
-from auditlens.probes.heads import Heads, find_heads
-from auditlens.probes.lists import Entry, KernelLists, all_hold
-
-ATTEMPTS = 3
-INODE_BUCKETS = 32
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    rules: list[Rule]  # every loaded rule
-    entries: list[tuple[int, Rule]]  # the exit list, in walk order, with addresses
-
-
-@dataclass(frozen=True)
-class Identities:
-    """What the probes see of a rule: its priority, which is never reused, and its bucket."""
-
-    rules: list[Rule]  # every loaded rule
-    by_priority: dict[int, Rule]  # the exit rules, file watches included
-    buckets: dict[int, int]  # by priority, for file watches
-    addresses: list[int]  # of the exit list
-
-
-def _disagreement(readings: Sequence[object]) -> AuditlensError:
-    """If every attempt saw the same rules at the same addresses, nothing was changing."""
-    if all(reading == readings[0] for reading in readings):
-        return AuditlensError(
-            "the kernel's entries do not hold the rules that netlink lists, so the struct layout "
-            "is wrong",
-            "use the BTF file or the headers of exactly this kernel",
-        )
-    return AuditlensError(
-        f"the exit list changed while it was being read, {ATTEMPTS} times in a row",
-        "try again when the rules have finished loading",
-    )
-
-
-class CheckedLists(ABC):
-    """The kernel's lists, trusted only where they agree with the rules that netlink lists."""
-
-    @abstractmethod
-    def entries(self, start: int, limit: int, link: str = "list") -> list[Entry]:
-        """The nodes after `start` on its ring, each read as the `link` member of an entry."""
-
-    @property
-    @abstractmethod
-    def heads(self) -> Heads: ...
-
-    @property
-    @abstractmethod
-    def layout(self) -> Layout: ...
-
-    @property
-    @abstractmethod
-    def collector(self) -> Collector: ...
-
-    @abstractmethod
-    def close(self) -> None: ...
-
-    def snapshot(self) -> Snapshot:
-        """Read the list between two netlink listings, until all of the readings agree."""
-        readings = []
-        for _ in range(ATTEMPTS):
-            rules = netlink.read_rules()
-            listed = [rule for rule in rules if rule.on_exit_list]
-            if len(listed) > MAX_ENTRIES:
-                raise AuditlensError(
-                    f"the exit list has {len(listed):,} entries, over the limit of {MAX_ENTRIES:,}",
-                    "shorten the list: at this length it is the cost, whatever its layout",
-                )
-            first, second = (self.entries(self.heads.walked, len(listed) + 1) for _ in range(2))
-            before = rules, [entry.address for entry in first]
-            after = netlink.read_rules(), [entry.address for entry in second]
-            if before == after and all_hold(first, listed):
-                return Snapshot(rules, list(zip(before[1], listed)))
-            readings += [before, after]
-        raise _disagreement(readings)
-
-    def addresses_of(self, rules: Sequence[Rule]) -> list[int]:
-        """The exit list, in one reading if it still holds these rules."""
-        listed = [rule for rule in rules if rule.on_exit_list]
-        entries = self.entries(self.heads.walked, len(listed) + 1)
-        if all_hold(entries, listed):
-            return [entry.address for entry in entries]
-        return [address for address, _ in self.snapshot().entries]
-
-    def _buckets(self, limit: int) -> dict[int, int]:
-        table = symbols.audit_symbols().get("audit_inode_hash")
-        return {
-            entry.prio: bucket
-            for bucket in range(INODE_BUCKETS)
-            if table
-            for entry in self.entries(table + bucket * symbols.LIST_HEAD_BYTES, limit)
-        }
-
-    def identities(self) -> Identities:
-        """Every exit rule is on a second list, in the order in which netlink lists them."""
-        readings = []
-        for _ in range(ATTEMPTS):
-            rules = netlink.read_rules()
-            if not (listed := [rule for rule in rules if rule.list == "exit"]):
-                return Identities(rules, {}, {}, [])
-            if not (head := self.heads.listed):
-                raise AuditlensError("audit_rules_list is not in /proc/kallsyms")
-            pairs = list(zip(entries := self.entries(head, len(listed) + 1, "rule_list"), listed))
-            if all_hold(entries, listed):
-                return Identities(
-                    rules,
-                    {entry.prio: rule for entry, rule in pairs},
-                    self._buckets(len(listed)) if any(rule.hashed for rule in listed) else {},
-                    [entry.address for entry, rule in pairs if rule.on_exit_list],
-                )
-            readings.append((rules, [entry.address for entry in entries]))
-        raise _disagreement(readings)
+from auditlens.probes.checked import CheckedLists, Heads
+from auditlens.probes.heads import find_heads
+from auditlens.probes.lists import KernelLists
 
 
 class ListReader(KernelLists, CheckedLists):
-    """It reads the lists with BPF programs."""
-
     def __init__(self, backend: Backend | None = None) -> None:
         self.backend = backend or Backend()
         super().__init__(self.backend)

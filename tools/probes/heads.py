@@ -8,25 +8,18 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from ctypes import c_uint64
-from dataclasses import dataclass
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.rules.model import Rule
 from auditlens.bench.native import binary, run_program
 from auditlens.host import netlink, symbols
 from auditlens.probes.backends import Backend
+from auditlens.probes.checked import Heads
 from auditlens.probes.lists import KernelLists
 from auditlens.probes.loaded import BpfError
 from auditlens.probes.targets import EXIT_WALKER, SHARED_WALKER, Target, targets_for
 
 WAIT_SECONDS, POLLS = 3.0, 60
-
-
-@dataclass(frozen=True)
-class Heads:
-    source: str  # "kallsyms", "probe argument" or "rule pointer"
-    walked: int  # of the exit list
-    listed: int | None  # of every exit rule, file watches included, in netlink's order
 
 
 def _provoke() -> None:

@@ -6,35 +6,17 @@ import ctypes
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from ctypes import c_char, c_uint8, c_uint32, c_uint64
+from ctypes import c_uint32, c_uint64
 
-from auditlens.analysis.rules.model import ACTIONS, KEY_SEPARATOR, Rule
+from auditlens.analysis.rules.model import Rule
 from auditlens.analysis.schema import Layout
 from auditlens.probes.backends import Backend
+from auditlens.probes.checked import Entry, all_hold
 from auditlens.probes.loaded import BpfError, on_tracepoint
 
 CHUNK = 16
 MAX_PROCESSES = 1 << 22
 _OFFSETS = ("list", "rule", "mask", "field_count", "fields", "rule_list", "prio")
-
-
-class Entry(ctypes.Structure):
-    _fields_ = (
-        ("address", c_uint64),
-        ("prio", c_uint64),
-        ("action", c_uint32),
-        ("field_count", c_uint32),
-        ("mask", c_uint8 * 256),
-        ("key", c_char * 264),
-    )
-
-    def holds(self, rule: Rule) -> bool:
-        return (
-            ACTIONS.get(self.action) == rule.action
-            and self.field_count == len(rule.fields)
-            and int.from_bytes(self.mask, "little") == rule.mask
-            and self.key.decode(errors="backslashreplace") == KEY_SEPARATOR.join(rule.keys)
-        )
 
 
 class _Process(ctypes.Structure):
@@ -59,10 +41,6 @@ class _Layout(ctypes.Structure):
         ("task_node", c_uint64),
         *((name, c_uint32) for name in ("context_size", "context_major", "entry_size", *_OFFSETS)),
     )
-
-
-def all_hold(entries: Sequence[Entry], rules: Sequence[Rule]) -> bool:
-    return len(entries) == len(rules) and all(map(Entry.holds, entries, rules))
 
 
 class KernelLists:

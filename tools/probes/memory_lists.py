@@ -8,9 +8,7 @@ from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.schema import Collector, Layout
 from auditlens.host import symbols
 from auditlens.host.kcore import KernelMemory
-from auditlens.probes.entries import CheckedLists
-from auditlens.probes.heads import Heads
-from auditlens.probes.lists import Entry
+from auditlens.probes.checked import CheckedLists, Entry, Heads
 
 # struct audit_entry on 64-bit kernels from 5.10 to 7.x. These are assumed, so that no BTF is
 # needed, and then trusted only if every entry read through them equals its rule in netlink's list.

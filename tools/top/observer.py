@@ -78,6 +78,9 @@ class Observer:
     def end(self) -> None:
         """Stop counting."""
 
+    def detach(self) -> None:
+        """The slow part of stopping."""
+
     def counted(self, duration_s: float, kernel_events: int | None) -> Counted:
         return Counted(Coverage(0, duration_s))
 

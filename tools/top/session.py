@@ -164,6 +164,7 @@ class Session:
         if job_ended and self.observer.log and self.backlog.length:
             self._let_the_daemon_catch_up()
         self.observer.read(last=True)
+        self.observer.detach()
 
     @property
     def has_seen_stall(self) -> bool:

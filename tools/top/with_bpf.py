@@ -132,6 +132,8 @@ class BpfObserver(Observer):
         self._maps.configure(count_samples=False)
         for bursts in self._bursts.values():
             bursts.end()
+
+    def detach(self) -> None:
         self._links.close()
 
     def _read_rules(self) -> None:

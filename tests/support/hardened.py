@@ -1,0 +1,27 @@
+"""States of a hardened host in which one more record can be one too many."""
+
+import shlex
+
+READER = "while :; do read line </work/watched/file; done"
+FLOOD = f"""
+mkdir /work/watched; echo text >/work/watched/file
+auditctl -w /work/watched -p r -k reads; auditctl -b 64
+for n in 1 2 3; do setsid sh -c {shlex.quote(READER)} >/dev/null 2>&1 & done
+until [ $(auditctl -s | sed -n 's/^backlog_wait_time_actual //p') -gt 500 ]; do sleep 1; done
+"""
+NO_LOG = """
+sed -i 's/^write_logs.*/write_logs = no/' /etc/audit/auditd.conf
+kill -HUP $(auditctl -s | sed -n 's/^pid //p'); sleep 1
+"""
+# Each ends with -f 2, under which the host survives that state by itself.
+STATES = {
+    "flood": f"{NO_LOG}{FLOOD}auditctl -f 2",
+    "no-auditd": """
+        auditctl -b 64 -f 2; kill $(auditctl -s | sed -n 's/^pid //p')
+        until auditctl -s | grep -q '^pid 0'; do sleep 0.3; done
+    """,
+    "rate-limit": """
+        auditctl -b 8192 -r 100; auditctl -a always,exit -F arch=b64 -S bpf -k bpf
+        sleep 2; auditctl -f 2
+    """,
+}
