@@ -14,9 +14,9 @@ from auditlens.analysis.rules.model import KEY_SEPARATOR, Rule
 # Whatever a process chose is quoted or in hexadecimal, and cannot hold a space or a line end.
 _SYSCALL = re.compile(
     rb"^(?:node=\S+ )?type=SYSCALL msg=(audit\(\S+\):) arch=(?P<arch>[0-9a-f]+)"
-    rb" syscall=(?P<number>\d+) (?:per=\S+ )?(?:success=(?P<success>\w+) )?.* pid=(?P<pid>\d+)"
-    rb" auid=(?P<auid>\d+) uid=(?P<uid>\d+) gid=\d+ euid=(?P<euid>\d+) .* comm=(?P<comm>\S+)"
-    rb" exe=(?P<exe>\S+) (?:.* )?key=(?P<key>[^\s\x1d]+)[\x1d\n]",
+    rb" syscall=(?P<number>\d+) (?:per=\S+ )?(?:success=(?P<success>\w+) )?.*? pid=(?P<pid>\d+)"
+    rb" auid=(?P<auid>\d+) uid=(?P<uid>\d+) gid=\d+ euid=(?P<euid>\d+) .*? comm=(?P<comm>\S+)"
+    rb" exe=(?P<exe>\S+) [^\x1d\n]*?\bkey=(?P<key>[^\s\x1d]+)[\x1d\n]",
     re.MULTILINE,
 )
 _RECORDS_OF_AN_EVENT = 4096  # bytes after its SYSCALL record, in which its names are looked for

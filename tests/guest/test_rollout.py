@@ -12,13 +12,14 @@ from auditlens.analysis import AuditlensError
 from auditlens.lab.audit import DEFAULT_RULES
 from support import ROOT
 from support.guests import TestGuest
+from support.hardened import STATES
 from support.systemd import DiskMachine, make_disk
 
 UNITS = "/etc/systemd/system/auditlens-*"
 LEAST_CAPABILITIES = sum(1 << bit for bit in (30, 34, 38, 39))
 SCRAPE = b"""
 import time, urllib.request as u
-for _ in range(100):
+for _ in range(400):
     try:
         if "auditlens_up" in (text := u.urlopen("http://127.0.0.1:9877/metrics").read().decode()):
             break
@@ -95,3 +96,41 @@ def test_each_reboot_gives_one_record(own_guests, cli, tmp_path, reboots):
         (tmp_path / f"{number}.json").write_text(text)
     report = cli("report", *tmp_path.glob("*.json"), "--json").json
     assert sorted(boot["boot_id"] for boot in report["boots"]) == sorted(boots)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", ["6.1", "6.12"])
+def test_the_units_on_a_host_that_panics_on_a_loss(own_guests, tmp_path, kernel):
+    subprocess.check_output([sys.executable, ROOT / "scripts/build_wheel.py", tmp_path / "dist"])
+    files = {
+        "dist": tmp_path / "dist",
+        "etc/audit/rules.d/audit.rules": f"{DEFAULT_RULES.read_text()}\n-b 8192\n-f 2\n",
+        "etc/sysctl.d/99-perf.conf": "kernel.perf_event_paranoid = 2\n",
+        "usr/lib/python3/dist-packages/prometheus_client": Path(prometheus_client.__path__[0]),
+    }
+    machine = DiskMachine(kernel, disk=make_disk(tmp_path, files))
+    with TestGuest(machine, 300) as guest:
+        guest.check("systemctl is-system-running --wait")
+        guest.check("python3 -m pip install --no-deps --no-index /dist/*.whl")
+        guest.check("auditlens service --install --exporter")
+        assert guest.run(f"systemd-analyze verify --man=no {UNITS}").stderr == ""
+        reboot(guest)
+    for state, setup in STATES.items():
+        with TestGuest(machine, 900) as guest:
+            guest.check("systemctl is-system-running --wait; rm -rf /work /var/lib/auditlens")
+            guest.check(f"mkdir /work; {setup}")
+            started = guest.run("systemctl start auditlens-record").status == 0
+            assert started == (state != "no-auditd")
+            guest.check("while systemctl is-active -q auditlens-record; do sleep 1; done")
+            if started:
+                record = json.loads(guest.check("cat /var/lib/auditlens/*.json"))
+                assert record["collector"]["backend"] == "kcore" and len(record["entries"]) >= 37
+            guest.check("systemctl start auditlens-export")
+            metrics = guest.check("python3", SCRAPE)
+            assert (
+                'auditlens_way{way="no-bpf"} 1' in metrics and "auditlens_cache_spread" in metrics
+            )
+            assert f'verdict="{"flood" if state == "flood" else "none"}"}} 1' in metrics
+            guest.check("systemctl kill -s KILL auditlens-export; sleep 3")
+            status = guest.status()
+            assert (status["failure"], status["lost"]) == (2, 0), state

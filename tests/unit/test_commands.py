@@ -38,12 +38,23 @@ def test_units_are_fitted_to_the_installation(cli, tmp_path):
     assert {path.suffix for path in tmp_path.glob("etc/systemd/system/*")} == {".service", ".timer"}
 
 
+def test_units_for_a_host_that_panics_on_a_loss(cli, tmp_path):
+    (tmp_path / "etc/audit").mkdir(parents=True)
+    (tmp_path / "etc/audit/auditd.conf").touch()
+    for options, fitted in (((), False), (("--hardened",), True)):
+        units = cli("service", "--exporter", "--json", "--root", tmp_path, *options).json["units"]
+        assert ("CAP_SYS_RAWIO" in units[service.EXPORTER]) == fitted
+        assert ("\nRequisite=auditd.service\n" in units[service.RECORDER]) == fitted
+
+
 def test_every_script_has_its_header_and_fits_on_a_line():
     scripts = oneliners.scripts()
     assert len(scripts) == 9
     for script in scripts.values():
         header = "\n".join(script.header)
-        assert re.search(r"\?\n.*Usage: .*Overhead: .*Sample output:\n  \S", header, re.DOTALL)
+        assert re.search(
+            r"\?\n.*Warning: .*-f 2.*Usage: .*Overhead: .*Sample output:\n  \S", header, re.DOTALL
+        )
         line = oneliners.shell_line(script.portable, sudo=False)
         assert shlex.split(line) == ["bpftrace", "-e", script.portable] and "\n" not in line
 

@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 import socket
 
 import pandas as pd
@@ -29,6 +30,21 @@ def test_metrics_are_of_the_newest_boot_and_unknown_is_absent(cli, tmp_path):
     assert found["auditlens_walk_duration_seconds_count"].value == 2 * timed
     assert found["auditlens_info"].labels["label"] == '=cmd|"x"\\n\\ \\x1b[2J'
     assert "auditlens_cpu_ratio" not in found
+
+
+def test_a_copied_record_counts_once(cli, tmp_path):
+    records = [make_record((n, 2), n, ns=100.0 + n) for n in range(2, 7)]
+    folder = write_records(tmp_path / "r", records)
+    commands = [("export",), ("export", "--json"), ("correlate", "--json")]
+
+    def results():
+        texts = (cli(*command, folder).stdout for command in commands)
+        return [re.sub(r".*exporter_cpu.*", "", text) for text in texts]
+
+    before = results()
+    copy = write_records(folder / "z-backup", records) / "r00000.json"
+    assert results() == before and "left out 5 copied records" in cli("report", folder).stderr
+    assert cli("export", folder, "--csv", copy).status == 2
 
 
 def test_tables_keep_text_as_text_and_read_back(cli, tmp_path):

@@ -6,10 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from auditlens.analysis.profile.calls import CallRates
 from auditlens.analysis.profile.ledger import Call, RuleLedger
 from auditlens.analysis.profile.parts import Samples, interval
-from auditlens.analysis.profile.processes import ROWS_KEPT, Process, ProcessLedger, Usage
+from auditlens.analysis.profile.processes import ROWS_KEPT, Process, ProcessLedger, Scales, Usage
+from auditlens.analysis.profile.rates import Coverage, ProbedEvents, Range, Sightings
 from auditlens.analysis.rules.model import Field, Rule
+
+THROUGHOUT = Coverage(1, 1)
+COUNTED = ProbedEvents(THROUGHOUT, Sightings(), 297)
 
 
 def rule(number, mask, action="always"):
@@ -32,16 +37,21 @@ def test_evaluations_equal_a_plain_walk(masks, calls):
                 winner = 100 - n
                 break
         ledger.walks[Call(syscall, False), winner] += 1
-    assert Counter({r["key"]: r["evaluations"] for r in ledger.rows(Samples(), 1, 1)}) == expected
+    walks = Counter(Call(syscall, False) for syscall, _ in calls)
+    rates = CallRates({call: Range.exactly(10 * count) for call, count in walks.items()}, 1)
+    rows = ledger.rows(Samples(), rates, COUNTED)
+    assert Counter({r["key"]: r["evaluations"] for r in rows}) == expected
+    assert all(r["evaluations_per_s"] == 10 * r["evaluations"] for r in rows)
 
 
 def test_a_reloaded_rule_keeps_its_matches():
     ledger = RuleLedger("x86_64")
     ledger.load({9: rule(1, 1), 8: rule(2, 1)}, {}, [])
-    ledger.events.update({9: 10, 8: 3, 7: 1, 6: 20})
+    ledger.events.update({prio: Sightings(n) for prio, n in {9: 10, 8: 3, 7: 1, 6: 20}.items()})
     ledger.load({6: rule(1, 1)}, {}, [])
-    assert {r["key"]: r["matches"] for r in ledger.rows(Samples(), 1, 1)} == {"1": 30, "2": 3}
-    assert ledger.unattributed == 1
+    rows = ledger.rows(Samples(), CallRates(), COUNTED)
+    assert {r["key"]: r["matches"] for r in rows} == {"1": 30, "2": 3}
+    assert ledger.unattributed.events == 1
 
 
 def test_many_processes_fold_and_lose_nothing():
@@ -49,7 +59,7 @@ def test_many_processes_fold_and_lose_nothing():
     ledger.add(Process(1, "server", 1), Usage(records=900))
     for pid in range(2, 10_002):
         ledger.add(Process(pid, "cc" if pid % 2 else f"job{pid}", 1), Usage(records=1))
-    rows, _ = ledger.rows(Samples(), 1, 1, lambda pid: pid == 1, str)
+    rows, _ = ledger.rows(Scales(Samples(), 297, COUNTED, THROUGHOUT), lambda pid: pid == 1, str)
     assert len(rows) <= 4 * ROWS_KEPT and sum(row["records"] for row in rows) == 10_900
     assert {(None, "cc", 5000), (1, "server", 900)} < {
         (r["pid"], r["comm"], r["records"]) for r in rows

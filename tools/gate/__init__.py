@@ -114,11 +114,13 @@ class Gate:
     def require_bpf(self, planned: Work) -> str | None:
         """For a command that has no other way. It raises, or returns a warning, or neither."""
         footprint = self.footprint(planned)
-        hazard = self._logging and decision.bpf_hazard(self._logging, footprint)
-        if hazard and self.wish is not Wish.ALLOW_BPF:
+        state = self._logging
+        if state and (hazard := decision.bpf_hazard(state, footprint)):
+            if self.wish is Wish.ALLOW_BPF:
+                return f"--allow-bpf was given, although {hazard}"
+            if state.daemon == "absent" and not state.panics:
+                return hazard  # nobody would have received the records that are lost
             raise AuditlensError(f"this needs BPF, which is not safe here: {hazard}", OVERRIDE)
-        if hazard:
-            return f"--allow-bpf was given, although {hazard}"
         if footprint.records > decision.MANY_RECORDS:
             through = decision.through(footprint, platform.machine())
             return f"this writes up to {footprint.records:,} audit records{through}"
