@@ -150,7 +150,7 @@ def _add_saved_run(record: Record, saved: PerfStat, calls: int) -> None:
 def _open_reader(record: Record, gate: Gate, options: Options) -> CheckedLists:
     """It notes the way that it took in the record."""
     planned = work.describing_the_host() + work.reading_the_list(len(gate.rules))
-    choice = gate.choose(planned)
+    choice = gate.choose_for_latency(planned) if options.duration else gate.choose(planned)
     record["way"] = choice.as_json()
     if choice.way is Way.BPF:
         try:

@@ -64,6 +64,11 @@ class AuditState:
         return self.status["failure"] == PANIC
 
     @property
+    def loss_is_harmless(self) -> bool:
+        """No daemon would have received a lost record, and the kernel only logs the loss."""
+        return self.daemon == "absent" and not self.panics
+
+    @property
     def peak(self) -> int:
         return max(reading["backlog"] for reading in self.readings)
 

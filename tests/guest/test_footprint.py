@@ -76,7 +76,7 @@ def test_top_works_without_btf(guest):
     assert profile["syscalls"] == [] and "walks" in profile["not_measured"]
 
 
-@on("6.1")
+@on(slow=["6.1"])
 def test_without_bpf_a_scope_leaves_the_rest_out(guest):
     guest.check(f"mkdir -p /sys/fs/cgroup/shop/web; cp {LOOP} inside")
     inside = "sh -c 'echo $$ >/sys/fs/cgroup/shop/web/cgroup.procs; exec ./inside getpid 100 600'"
@@ -89,7 +89,7 @@ def test_without_bpf_a_scope_leaves_the_rest_out(guest):
 
 
 @on("6.1")
-@pytest.mark.parametrize("way", ["", "--no-bpf"])
+@pytest.mark.parametrize("way", ["", pytest.param("--no-bpf", marks=pytest.mark.slow)])
 def test_our_own_benchmark_is_not_the_culprit(guest, way):
     with guest.running("auditlens bench -w getpid --calls 1000000000"):
         guest.check("until grep -qx auditlens-loop /proc/[0-9]*/comm; do sleep 0.5; done")

@@ -67,7 +67,7 @@ def cases(*quick):
     )
 
 
-@cases(("no-auditd", "6.1"), ("rate-limit", "6.12"))
+@cases(("no-auditd", "6.1"))
 def test_the_kernel_lives_through_every_command(own_guests, state, kernel):
     with host_in(state, kernel) as guest:
         profile = guest.json("top --json --duration 2")
@@ -108,8 +108,8 @@ def test_excluding_bpf_records_lets_bpf_in_under_f_2(guest):
 
 @on("6.12", slow=["6.1"])
 def test_a_rule_on_our_own_calls_leaves_only_the_status_to_read(guest):
-    rule = "-a always,exit -F arch=b64 -S perf_event_open,execve,pread64 -F auid=1000"
-    guest.check(f"auditctl {rule}; auditctl -r 60 -f 2; sleep 1")
+    rule = "-a always,exit -F arch=b64 -S perf_event_open,execve,pread -F auid=1000"
+    guest.check(f"set -e; auditctl {rule}; auditctl -r 60 -f 2; sleep 1")
     admin = "echo 1000 >/proc/self/loginuid; sleep 1.1; exec auditlens"
     profile = json.loads(guest.check(f"{admin} top --json --duration 1"))
     assert (profile["verdict"], profile["way"]["name"]) == ("unknown", "status-only")

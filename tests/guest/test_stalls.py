@@ -145,7 +145,7 @@ def test_a_loss_is_backlog_though_nothing_sleeps_and_is_remembered(guest):
     assert f"{lost:,} lost since boot" in guest.check("auditlens doctor --no-bpf")
 
 
-@ICOUNT
+@on(slow=["6.1-icount", "6.12-icount"])
 @pytest.mark.parametrize("way", ["", "--no-bpf"])
 def test_gigabytes_a_day_beside_a_busy_core_are_a_flood(guest, way):
     watch_tree(guest)

@@ -104,6 +104,16 @@ class Gate:
         self._granted = choice.records
         return choice
 
+    def choose_for_latency(self, without_bpf: Work) -> Choice:
+        """As `choose`, for a command that would miss its main figure without BPF."""
+        choice, state = self.choose(without_bpf), self._logging
+        if choice.way is Way.BPF or self.wish is Wish.NO_BPF or not state:
+            return choice
+        records = self.footprint(without_bpf + work.bpf()).records
+        if state.loss_is_harmless and records <= decision.MANY_RECORDS:
+            return Choice(Way.BPF, "no audit daemon runs, so a lost record harms nobody", records)
+        return choice
+
     def fall_back(self, without_bpf: Work, why: str) -> Choice:
         """The way to take when BPF was allowed, and did not work."""
         if not self._logging:
@@ -118,8 +128,8 @@ class Gate:
         if state and (hazard := decision.bpf_hazard(state, footprint)):
             if self.wish is Wish.ALLOW_BPF:
                 return f"--allow-bpf was given, although {hazard}"
-            if state.daemon == "absent" and not state.panics:
-                return hazard  # nobody would have received the records that are lost
+            if state.loss_is_harmless:
+                return hazard
             raise AuditlensError(f"this needs BPF, which is not safe here: {hazard}", OVERRIDE)
         if footprint.records > decision.MANY_RECORDS:
             through = decision.through(footprint, platform.machine())

@@ -29,7 +29,16 @@ _HALF_A_SECOND = struct.pack("ll", 0, 500_000)
 _senders: set[int] = set()  # children that have not been waited for
 
 
-def _send_from_child(link: _socket.socket, request: int) -> int:
+def _close_all_but(kept: int) -> None:
+    try:
+        highest = max(map(int, os.listdir("/proc/self/fd")))
+    except FileNotFoundError:  # a chroot may have no /proc
+        highest = kept
+    os.closerange(0, kept)
+    os.closerange(kept + 1, highest + 1)
+
+
+def _send_from_child(link: _socket.socket, message: bytes) -> int:
     """Returns the child's process id. Its exit status is the errno of its send."""
     if child := os.fork():
         _senders.add(child)
@@ -37,10 +46,8 @@ def _send_from_child(link: _socket.socket, request: int) -> int:
     status = errno.EIO
     try:
         # While it sleeps, it must not hold the user's pipes, our locks or our probes.
-        highest = max(map(int, os.listdir("/proc/self/fd")))
-        os.closerange(0, link.fileno())
-        os.closerange(link.fileno() + 1, highest + 1)
-        link.sendto(HEADER.pack(HEADER.size, request, NLM_F_REQUEST, 1, 0), (0, 0))
+        _close_all_but(link.fileno())
+        link.sendto(message, (0, 0))
         status = 0
     except OSError as error:
         status = error.errno or status
@@ -85,10 +92,15 @@ def _exchange(request: int) -> list[bytes]:
         link.setsockopt(_socket.SOL_SOCKET, _socket.SO_RCVBUF, _RECEIVE_BUFFER)
         link.setsockopt(_socket.SOL_SOCKET, _socket.SO_RCVTIMEO, _HALF_A_SECOND)
         link.bind((0, 0))
-        sender, bodies = _send_from_child(link, request), list[bytes]()
+        serial = time.monotonic_ns() // 1000 & 0xFFFFFFFF
+        sender = _send_from_child(link, HEADER.pack(HEADER.size, request, NLM_F_REQUEST, serial, 0))
+        bodies: list[bytes] = []
         while True:
             message = _receive(link, sender)
-            kind, body = HEADER.unpack_from(message)[1], message[HEADER.size :]
+            _, kind, _, answers, _ = HEADER.unpack_from(message)
+            body = message[HEADER.size :]
+            if answers != serial:
+                continue  # the rest of an abandoned answer, sent to the port that we have again
             if kind == NLMSG_ERROR:
                 code = -struct.unpack_from("=i", body)[0]
                 raise OSError(code, os.strerror(code))

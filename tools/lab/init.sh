@@ -6,6 +6,8 @@ export PATH=/usr/local/bin:/usr/sbin:/usr/bin PYTHONPATH=/opt HOME=/root LANG=C.
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
+mkdir /dev/pts
+mount -t devpts devpts /dev/pts
 mount -t securityfs securityfs /sys/kernel/security
 mount -t debugfs debugfs /sys/kernel/debug
 mount -t tracefs tracefs /sys/kernel/tracing
