@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from auditlens.analysis.schema import Distribution
 
 BUCKETS = 208
+SKEWED = 1.2  # times the median: a mean of steady work that lies above it includes pauses
 
 
 def bucket_floor(index: int) -> int:
@@ -54,6 +55,15 @@ class Timings:
                 return low + (high - low) * rank / count
             rank -= count
         return self.max_ns
+
+    def steady_cost(self, best_mean_ns: float) -> float:
+        """What the same work took each time, given the best mean of several rounds of it.
+
+        A hypervisor that takes the CPU away can inflate every round. The median is coarser, but
+        is safe from that, and a probe cost that is too high would make walks look free.
+        """
+        median = self.percentile(50)
+        return best_mean_ns if best_mean_ns <= SKEWED * median else median
 
     def summary(self, probe_cost_ns: float) -> Distribution:
         """With the probes' cost taken off. Times are None if no walk was timed."""

@@ -56,7 +56,14 @@ def _stall_verdict() -> str:
     )
 
 
+def _skip_the_launchers_folder() -> None:
+    """Python looks there for each module that it imports, and a rule may log each look."""
+    if os.path.isfile(os.path.join(sys.path[0], "auditlens")):
+        del sys.path[0]
+
+
 def main() -> int:
+    _skip_the_launchers_folder()
     words = sys.argv[1:] or ["top"]
     if words[0] == "top" and _own_calls_sleep() and (verdict := _stall_verdict()):
         # Any other option asks for something that only the whole program can give.

@@ -27,6 +27,7 @@ OBSTACLES = {
     "pid namespace": ("unshare -pf --mount-proc {}", "container", "this is a container"),
     "user namespace": ("unshare -Ur {}", "container", "this is a container"),
 }
+COMMON = ("not root", "no rules", "no BTF", "pid namespace")
 
 
 def checks_of(result):
@@ -45,7 +46,10 @@ def assert_refused(guest, template, name, words):
 
 
 @on("5.10")
-@pytest.mark.parametrize("obstacle", OBSTACLES)
+@pytest.mark.parametrize(
+    "obstacle",
+    [pytest.param(name, marks=() if name in COMMON else pytest.mark.slow) for name in OBSTACLES],
+)
 def test_an_obstacle_is_named_with_its_fix(guest, obstacle):
     assert_refused(guest, *OBSTACLES[obstacle])
 

@@ -42,7 +42,7 @@ def same_addresses(guest, setup, options="", wrapper=""):
     return record, {c["name"]: c["detail"] for c in checks if c["status"] == "warn"}
 
 
-@on("5.10", "6.12", slow=["6.1", "7.x"])
+@on("5.10", slow=["6.1", "6.12", "7.x"])
 def test_without_data_symbols_the_head_comes_from_a_probe(guest):
     guest.rules((FIXTURES / "mixed.rules").read_text())
     record, warnings = same_addresses(guest, NO_DATA_SYMBOLS)

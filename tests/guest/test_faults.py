@@ -69,7 +69,11 @@ def test_kill_9_at_50_random_moments(guest, record_property):
 
 @on("6.1")
 @pytest.mark.parametrize(
-    ("options", "words"), [("size=4k", "No space left on device"), ("ro", "Read-only file system")]
+    ("options", "words"),
+    [
+        ("size=4k", "No space left on device"),
+        pytest.param("ro", "Read-only file system", marks=pytest.mark.slow),
+    ],
 )
 def test_a_full_or_read_only_folder(guest, options, words):
     guest.check(f"mkdir records; mount -t tmpfs -o {options} none records")
@@ -102,7 +106,7 @@ def test_a_cpu_taken_offline(guest):
     guest.check("echo 1 >/sys/devices/system/cpu/cpu1/online")
 
 
-@on("6.1")
+@on(slow=["6.1"])
 def test_a_new_layout_gets_a_new_record_and_old_ones_go(guest):
     command = f"{RECORD} 0.05 --if-changed --keep 1"
     first = guest.check(command)

@@ -31,7 +31,7 @@ def test_without_bpf_nothing_is_logged_and_the_addresses_are_the_same(guest, cli
     assert cli("skew", path, "--json").json["layout_source"] == "assumed"
 
 
-@on("6.12", slow=["6.1"])
+@on("6.1", slow=["6.12"])
 def test_under_a_rule_on_every_call_top_is_small_and_does_not_blame_itself(guest, record_property):
     guest.rules(EVERY_CALL)
     done, logged = guest.logged_by(f"{AS_ADMIN} auditlens top --json --duration 10")
@@ -46,7 +46,7 @@ def test_under_a_rule_on_every_call_top_is_small_and_does_not_blame_itself(guest
 @pytest.mark.parametrize(
     ("rule", "way"),
     [
-        ("-a always,exit -F arch=b64 -S reboot", "bpf"),
+        pytest.param("-a always,exit -F arch=b64 -S reboot", "bpf", marks=pytest.mark.slow),
         ("-a always,exit -F arch=b64 -S bpf,perf_event_open,execve -F auid=1000", "bpf"),
         pytest.param(
             "-a always,exit -F arch=b64 -S pread64,ioctl,clock_nanosleep,socket -F auid=1000",
@@ -88,8 +88,8 @@ def test_without_bpf_a_scope_leaves_the_rest_out(guest):
             ]
 
 
-@on("6.1")
-@pytest.mark.parametrize("way", ["", pytest.param("--no-bpf", marks=pytest.mark.slow)])
+@on(slow=["6.1"])
+@pytest.mark.parametrize("way", ["", "--no-bpf"])
 def test_our_own_benchmark_is_not_the_culprit(guest, way):
     with guest.running("auditlens bench -w getpid --calls 1000000000"):
         guest.check("until grep -qx auditlens-loop /proc/[0-9]*/comm; do sleep 0.5; done")

@@ -96,7 +96,7 @@ def test_the_states_are_fatal_to_a_run_that_overrides_the_gate(own_guests):
     assert any("Kernel panic" in line for line in death.value.details)
 
 
-@on("6.12", slow=["6.1"])
+@on(slow=["6.1", "6.12"])
 def test_excluding_bpf_records_lets_bpf_in_under_f_2(guest):
     guest.check("auditctl -a always,exclude -F msgtype=BPF; auditctl -r 10 -f 2")
     done, logged = guest.logged_by("auditlens top --json --duration 0.5")

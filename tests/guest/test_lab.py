@@ -15,6 +15,7 @@ def hear_ctrl_c():
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes(cli, tmp_path):
     words = ["lab", "run", "--boots", "2", "-o", str(tmp_path)]
     first = tmp_path / "boot-001.json"

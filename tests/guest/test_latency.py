@@ -6,13 +6,22 @@ import pytest
 
 from support.guests import KERNELS, LOOP, on
 
+QUICK = {("5.10", "kprobe"), ("6.1", "fentry"), ("6.12", "fentry"), ("7.x", "fentry")}
+
 
 def getpid_row(latency):
     return next(row for row in latency["syscalls"] if row["name"] == "getpid")
 
 
-@on(*KERNELS)
-@pytest.mark.parametrize("probe", ["fentry", "kprobe"])
+@pytest.mark.parametrize(
+    ("guest", "probe"),
+    [
+        pytest.param(kernel, probe, marks=() if (kernel, probe) in QUICK else pytest.mark.slow)
+        for kernel in KERNELS
+        for probe in ("fentry", "kprobe")
+    ],
+    indirect=["guest"],
+)
 def test_n_calls_give_n_samples_for_that_process_only(guest, probe):
     stranger = guest.check(f"{LOOP} getpid 100 60 >/dev/null & echo $!")
     done = guest.run(f"auditlens latency --json --probe {probe} -- {LOOP} getpid 20000")
@@ -38,7 +47,7 @@ def test_walks_of_the_inode_hash_are_not_samples(guest, probe):
 
 
 @on("6.12")
-@pytest.mark.parametrize("probe", ["fentry", "kprobe"])
+@pytest.mark.parametrize("probe", ["fentry", pytest.param("kprobe", marks=pytest.mark.slow)])
 def test_every_walk_is_accounted_for_under_preemption_and_migration(guest, probe):
     guest.rules("\n".join(f"-a always,exit -S getpid -F auid={uid}" for uid in range(7000, 7300)))
     script = f"""

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from auditlens.lab.machine import Machine
 from support import FIXTURES
 from support.guests import LOOP, QUICK, TestGuest, on
@@ -39,6 +41,7 @@ def test_record_on_arm64_and_its_cycles_reach_correlate(guest, cli, tmp_path):
     assert cli("report", tmp_path).status == 0
 
 
+@pytest.mark.slow
 def test_record_on_a_cloud_kernel_given_as_a_file(own_guests):
     with TestGuest(Machine(str(cloud_kernel()), append=QUICK)) as guest:
         guest.rules((FIXTURES / "mixed.rules").read_text())

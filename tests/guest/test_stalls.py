@@ -15,17 +15,20 @@ from support.systemd import cloud_kernel
 ICOUNT = on("6.12-icount", slow=["6.1-icount"])
 FLOODER = f"{LOOP} -d /work/tree open-close 100 6000"
 STOP, RESUME = "kill -STOP $(pidof auditd)", "kill -CONT $(pidof auditd)"
-# It starts top, stalls the host before that or once top samples, and times the verdict and the end.
+# It stalls the host before, while or after top loads, and times the verdict and the end.
 TIME_THE_VERDICT = b"""
 import json, os, subprocess, sys, time
 when, stall, *options = sys.argv[1:]
 if when == "before":
     os.system(stall)
     time.sleep(3)
-start = time.monotonic()
+start, logged = time.monotonic(), os.path.getsize("/var/log/audit/audit.log")
 top = subprocess.Popen(["auditlens", "top", *options], stdout=subprocess.PIPE, text=True)
 if when == "after":
     time.sleep(4)
+while when == "loading" and "type=BPF" not in open("/var/log/audit/audit.log").read()[logged:]:
+    time.sleep(0.005)
+if when != "before":
     start = time.monotonic()
     os.system(stall)
 text = top.stdout.readline()
@@ -68,11 +71,11 @@ def test_a_stopped_auditd_is_named_within_5_s(guest, when, record_property):
     watch_tree(guest)
     guest.check("auditctl -b 64")
     stall = f"{STOP}; for n in 1 2 3; do setsid {FLOODER} >/dev/null 2>&1 & done"
-    _, status, seconds, text = json.loads(
+    seconds, status, until_exit, text = json.loads(
         guest.check(f"python3 - {when} '{stall}' --json", TIME_THE_VERDICT)
     )
     guest.spoiled = True
-    record_property("seconds", round(seconds, 2))
+    record_property("verdict_and_exit_seconds", (round(seconds, 2), round(until_exit, 2)))
     profile = json.loads(text)
     assert status == 0 and seconds < 5
     assert profile["verdict"] == "backlog" and "auditd is stopped" in profile["summary"]
@@ -91,6 +94,20 @@ def test_a_long_run_gives_the_verdict_first(guest, when, record_property):
     guest.spoiled = True
     record_property("seconds", round(first, 2))
     assert status == 0 and first < 5 and text.startswith("backlog: ") and "20.0 s of" in text
+
+
+@on(slow=["6.1-icount", "6.12-icount"])
+def test_a_stall_that_begins_while_programs_load(guest, record_property):
+    """Each load then sleeps on the backlog. The stall begins once the first has been loaded."""
+    watch_tree(guest)
+    guest.check("auditctl -b 64")
+    stall = f"{STOP}; for n in 1 2 3; do setsid {FLOODER} >/dev/null 2>&1 & done"
+    first, status, _, text = json.loads(
+        guest.check(f"python3 - loading '{stall}'", TIME_THE_VERDICT)
+    )
+    guest.spoiled = True
+    record_property("seconds", round(first, 2))
+    assert status == 0 and first < 2 and text.startswith("backlog: ")
 
 
 @on(slow=["6.1-icount", "6.12-icount"])
@@ -130,7 +147,7 @@ def test_an_answer_that_overruns_the_socket_is_asked_for_again(guest):
     assert guest.check("python3", HELD_UP_MID_ANSWER).split() == ["105", "37"]  # 105 is ENOBUFS
 
 
-@on("6.12", slow=["6.1"])
+@on(slow=["6.1", "6.12"])
 def test_a_loss_is_backlog_though_nothing_sleeps_and_is_remembered(guest):
     watch_tree(guest)
     guest.check("auditctl -r 20")
@@ -163,6 +180,17 @@ def test_gigabytes_a_day_beside_a_busy_core_are_a_flood(guest, way):
     )
     assert volume["events_per_s"] == pytest.approx(60, rel=0.05)
     assert volume["host_events_per_s"] == pytest.approx(60, rel=0.05)
+
+
+@on(slow=["6.1", "6.12"])
+def test_with_bpf_the_time_asleep_goes_to_the_process_that_waited(guest):
+    watch_tree(guest)
+    guest.check("auditctl -b 64")
+    job = f"{STOP}; (sleep 2; {RESUME}) & {LOOP} -d /work/tree open-close 3000; wait"
+    profile = guest.json(f"top --json --continuous -- sh -c '{job}'")
+    row = next(row for row in profile["processes"] if row["comm"] == "loop")
+    assert profile["way"]["name"] == "bpf" and guest.status()["backlog_wait_time_actual"]
+    assert 0.5 < row["asleep_s"] < profile["duration_s"]
 
 
 @on("6.1", slow=["6.12"])

@@ -1,6 +1,6 @@
 """Five staged incidents, with the real auditd."""
 
-from support.guests import LOOP, on
+from support.guests import KERNELS, LOOP, on
 
 SOME = on("6.12", slow=["5.10", "6.1", "7.x"])
 TOP = "top --json --duration 2.5"
@@ -48,9 +48,7 @@ def test_a_stopped_auditd_with_a_small_backlog(guest):
         profile = guest.json(TOP)
     guest.check("kill -CONT $(pidof auditd)")
     assert profile["verdict"] == "backlog" and "auditd is stopped" in profile["summary"]
-    # Kernel threads that write records sleep too, and the job's wait may not have ended yet.
-    slept = {row["pid"] for row in profile["processes"] if row["asleep_s"] > 0.5}
-    assert pid in slept or f"loop ({pid})" in profile["backlog"]["asleep_now"]
+    assert f"loop ({pid})" in profile["backlog"]["asleep_now"]
     assert any(f"loop ({pid})" in sentence for sentence in profile["evidence"])
 
 
@@ -63,7 +61,7 @@ def test_one_rule_only(guest):
     assert max(profile["parts"], key=lambda part: part["percent"])["name"] == "hooks"
 
 
-@SOME
+@on(slow=KERNELS)
 def test_never_task(guest):
     guest.check("auditctl -a never,task")
     with guest.running(f"{LOOP} getpid 1000 600"):

@@ -29,3 +29,10 @@ def test_percentiles_are_close_and_net_of_probe_cost():
 def test_no_timed_walk_is_null_not_zero():
     summary = Timings(samples=3, preempted=3).summary(10)
     assert (summary["samples"], summary["mean_ns"], summary["p99_ns"]) == (3, None, None)
+
+
+def test_pauses_during_calibration_do_not_raise_the_probe_cost():
+    steady = [1700] * 1999
+    assert timings_of(steady).steady_cost(1700.0) == 1700.0
+    paused = timings_of([*steady, 100_000_000])
+    assert paused.steady_cost(paused.sum_ns / paused.timed) == pytest.approx(1700, rel=0.06)

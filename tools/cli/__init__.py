@@ -9,10 +9,11 @@ import os
 import signal
 import sys
 from collections.abc import Collection, Sequence
+from functools import partial
 
 from auditlens import __version__
 from auditlens.analysis.errors import AuditlensError
-from auditlens.cli.common import add_command, say
+from auditlens.cli.common import HELP_WIDTH, add_command, say
 from auditlens.host.limits import MORE_DESCRIPTORS
 
 COMMANDS = {
@@ -43,6 +44,7 @@ def build_parser(wanted: Collection[str] = COMMANDS) -> argparse.ArgumentParser:
         prog="auditlens",
         description="Find out what Linux audit costs a host, why, and what to change.",
         epilog="With no command, `sudo auditlens` runs a ten-second diagnosis.",
+        formatter_class=partial(argparse.HelpFormatter, width=HELP_WIDTH),
     )
     parser.add_argument("--version", action="version", version=f"auditlens {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

@@ -6,12 +6,16 @@ import argparse
 import json
 import sys
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeVar
 
 from auditlens.analysis.gate.decision import Wish
 from auditlens.report.text import printable
 
 Number = TypeVar("Number", int, float)
+# argparse would otherwise import shutil to find the terminal's width, even if it shows no help.
+# With its compression libraries, that is 400 audit records where a rule logs every call.
+HELP_WIDTH = 78
 
 
 def add_command(commands: Any, name: str, summary: str, example: str) -> argparse.ArgumentParser:
@@ -20,7 +24,7 @@ def add_command(commands: Any, name: str, summary: str, example: str) -> argpars
         help=summary,
         description=summary[0].upper() + summary[1:] + "." * (summary[-1] != "?"),
         epilog="example:\n" + "\n".join(f"  {line}" for line in example.splitlines()),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=HELP_WIDTH),
     )
     return parser
 

@@ -111,11 +111,12 @@ def run(args: argparse.Namespace) -> int:
     live = sys.stdout.isatty() and not (args.json or args.command) and bool(find_spec("rich"))
     seconds = args.duration or (math.inf if live or args.command else DEFAULT_SECONDS)
     with Window(args.command) as window:
-        with Session(options, None if live else partial(_tell_early, as_json=args.json)) as session:
+        with Session(options, partial(_tell_early, as_json=args.json)) as session:
             summariser = Summariser(session)
             session.start()
             window.open()
             if live:
+                session.stop_telling()  # the screen shows the verdict
                 _watch_live(session, summariser, seconds, window.ended)
             elif args.duration or args.command:
                 session.run(seconds, window.ended)

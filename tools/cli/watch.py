@@ -16,7 +16,8 @@ from auditlens.cli.common import emit, say, seconds, warn
 from auditlens.host import limits
 
 DEFAULT_SECONDS = 10.0
-POLL_SECONDS = 0.05
+POLL_SECONDS = 0.25
+LONGEST_SLEEP = 60.0
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -91,8 +92,16 @@ class Window:
         """Open the window, and return when it ends."""
         self.open()
         end = time.monotonic() + (duration or (float("inf") if self._command else DEFAULT_SECONDS))
-        while not self.ended() and (left := end - time.monotonic()) > 0:
-            time.sleep(min(left, POLL_SECONDS if self._command else 5 * POLL_SECONDS))
+        # Waking up to poll would preempt the very walks that are being timed.
+        awaited = {*self._handlers, signal.SIGCHLD}
+        blocked_before = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+        try:
+            while not self.ended() and (left := end - time.monotonic()) > 0:
+                got = signal.sigtimedwait(awaited, min(left, LONGEST_SLEEP))
+                if got and got.si_signo != signal.SIGCHLD:
+                    self._caught.append(got.si_signo)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked_before)
 
     def deliver(self, args: argparse.Namespace, result: object, lines: Iterable[str]) -> bool:
         """Print the result now. Returns False if a hang-up has left nowhere to print it."""
@@ -117,7 +126,7 @@ class Window:
             if signal.SIGTERM in self._caught or self._caught.count(signal.SIGINT) > interrupts:
                 say(f"{name} goes on running, as process {process.pid}")
                 return
-            time.sleep(5 * POLL_SECONDS)
+            time.sleep(POLL_SECONDS)
         if process.returncode:
             warn(f"{name} ended with status {process.returncode}")
 

@@ -158,10 +158,11 @@ class Gate:
         return facts.machine(may_launch=not self.refusal(work.loop()))
 
     def _has_room_to_unload(self) -> bool:
+        if self.state and tasks.daemon_state(self.state.status["pid"]) == "stopped":
+            return True  # waiting will not help, and asking would add a sleeping task
         status = netlink.read_status()
         room = status["backlog_limit"] - status["backlog"]
-        stopped = tasks.daemon_state(status["pid"]) == "stopped"  # then waiting will not help
-        return stopped or not status["backlog_limit"] or room >= decision.SMALLEST_BACKLOG
+        return not status["backlog_limit"] or room >= decision.SMALLEST_BACKLOG
 
     @contextmanager
     def unloading_afterwards(self) -> Iterator[None]:

@@ -80,6 +80,8 @@ class StatusReader:
 
     def use_memory(self) -> None:
         """Kernel memory is trusted only if it holds the settings that netlink reported."""
+        if self._variables:
+            return
         with suppress(AuditlensError, OSError):
             variables = _Variables(self._status)
             values = variables.read()

@@ -101,7 +101,7 @@ class LatencyProbe:
         return total
 
     def _calibrate(self, rules: Sequence[Rule]) -> float:
-        """What the probes report for a function that does nothing: the best round's mean."""
+        """What the probes report for a function that does nothing."""
         logged = flood_risk(rules, symbols.CALIBRATION_SYSCALL)
         calls = CALIBRATION_CALLS_IF_LOGGED if logged else CALIBRATION_CALLS
         means, before = [], Timings()
@@ -113,7 +113,7 @@ class LatencyProbe:
             before = after
         if not means:
             raise BpfError(f"a {self.target.probe} attaches but never fires")
-        return min(means)
+        return before.steady_cost(min(means))
 
     def measure(self, workload: Callable[[], object], *, family_only: bool = False) -> Latency:
         """Time every walk while `workload` runs; with `family_only`, in its processes only."""

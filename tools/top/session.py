@@ -11,7 +11,7 @@ from auditlens.analysis.gate.decision import Choice, Way
 from auditlens.analysis.profile.stall import Judgement, judge_backlog
 from auditlens.gate import Gate, work
 from auditlens.gate.checks import audit_finding
-from auditlens.host import checks
+from auditlens.host import checks, tasks
 from auditlens.top.backlog import BacklogWatch
 from auditlens.top.daemon_log import DaemonLog, log_of
 from auditlens.top.observer import EVENTS, RECORDS, SAMPLES, WALKS, Observer
@@ -34,7 +34,7 @@ class Session:
         self, options: Options, on_backlog: Callable[[Judgement], None] | None = None
     ) -> None:
         self.options, self._on_backlog = options, on_backlog
-        self._stack = ExitStack()
+        self._stack, self._lookout = ExitStack(), ExitStack()
         self._start = self._last_read = time.monotonic()
         self._end: tuple[float, float] | None = None
 
@@ -48,6 +48,7 @@ class Session:
         self._tell_of_backlog()
         with ExitStack() as stack:
             stack.enter_context(closing(self.backlog.reader))
+            stack.enter_context(self._lookout)
             self.choice, self.observer = self._open_way()
             stack.enter_context(closing(self.observer))
             if self.choice.way is not Way.STATUS_ONLY:
@@ -70,6 +71,7 @@ class Session:
             if choice.way is Way.BPF:
                 from auditlens.top.with_bpf import BpfObserver
 
+                self._post_lookout()
                 try:
                     return choice, BpfObserver(gate, options)
                 except AuditlensError as error:
@@ -89,6 +91,13 @@ class Session:
         observer.not_measured = dict.fromkeys(missing, "only audit's status was read")
         return choice, observer
 
+    def _post_lookout(self) -> None:
+        """It stays until measuring begins."""
+        from auditlens.top.lookout import looking_out
+
+        if self._on_backlog:
+            self._lookout.enter_context(looking_out(self.backlog, self._tell_of_backlog))
+
     def _follow_log(self, stack: ExitStack) -> None:
         observer, without_bpf = self.observer, self.choice.way is Way.NO_BPF
         with suppress(OSError):
@@ -104,6 +113,10 @@ class Session:
         elif without_bpf and (refusal := self.gate.refusal(work.reading(observer.log.path))):
             observer.not_measured[EVENTS] = f"the log was not opened: {refusal}"
 
+    def stop_telling(self) -> None:
+        """`on_backlog` is not called from now on."""
+        self._on_backlog = None
+
     def _tell_of_backlog(self) -> None:
         if self._on_backlog and (self.backlog.stalled or self.backlog.lost):
             seconds = max(time.monotonic() - self._start, FIRST_READ_SECONDS)
@@ -112,21 +125,29 @@ class Session:
                 tell(found)
 
     def _let_the_daemon_catch_up(self) -> None:
-        """It gives up at once if the queue does not shrink, as in a flood or a stall."""
+        """It gives up at once in a stall, or if the queue does not shrink, as in a flood.
+
+        A stopped daemon's queue shrinks too, as the kernel gives up on each record in turn.
+        """
         deadline, before = time.monotonic() + DRAIN_SECONDS, None
         while not self.backlog.stalled and time.monotonic() < deadline:
-            length = self.backlog.reader.read()["backlog"]
-            if before is not None and length >= before:
+            status = self.backlog.reader.read()
+            if before is not None and status["backlog"] >= before:
                 return
-            before = length
+            if tasks.daemon_state(status["pid"]) == "stopped":
+                return
+            before = status["backlog"]
             time.sleep(DRAIN_GAP)
 
     def start(self) -> None:
         self.observer.auditd_pid = self.backlog.auditd_pid
-        if self.choice.way is not Way.STATUS_ONLY:
+        measures = self.choice.way is not Way.STATUS_ONLY
+        if measures:
             if self.sparing or self.choice.records:
                 self._let_the_daemon_catch_up()  # with the records of our own start
             self.observer.prepare()
+        self._lookout.close()
+        if measures:
             self.backlog.restart()
         if self.observer.log:
             self.observer.log.growth()
