@@ -22,6 +22,7 @@ PANIC = 2  # the failure mode
 LOCKED = 2  # the value of `enabled`
 WAITED = "backlog_wait_time_actual"  # Linux 5.9 and later
 SMALLEST_BACKLOG = 48  # unloading our programs writes nearly this many records at once
+SMALL_BACKLOG = 1024  # a burst can fill and drain this between two readings of the status
 MANY_RECORDS = 5000  # more than this is a flood of our own making, even if none is lost
 
 
@@ -119,6 +120,11 @@ def bpf_hazard(state: AuditState, footprint: Footprint) -> str | None:
     if footprint.bpf_records and limit:
         if state.under_pressure:
             return "the backlog is under pressure, and the records of BPF loads cannot wait for it"
+        if limit < SMALL_BACKLOG and state.status.get(WAITED):
+            return (
+                f"the backlog of {limit:,} records has filled up before, and the records of BPF"
+                " loads cannot wait for it"
+            )
         if limit < max(SMALLEST_BACKLOG, 2 * footprint.call_records):
             return (
                 f"the backlog holds {limit:,} records, too few for the {footprint.records:,} that"

@@ -42,6 +42,7 @@ def install(guest):
     guest.check("python3 -m pip install --no-deps --no-index /dist/*.whl")
     assert guest.json("doctor --json")["ready"]
     assert len(json.loads(guest.check("/dist/auditlens.pyz record -o -"))["entries"]) == 37
+    assert guest.json("top --json --no-bpf --duration 1")["way"]["name"] == "no-bpf"
     assert "auditlens record" in guest.check("cat /usr/local/share/man/man1/auditlens.1")
     guest.check("auditlens service --install --exporter; systemctl enable auditlens-record.timer")
     verified = guest.run(f"systemd-analyze verify --man=no {UNITS}")

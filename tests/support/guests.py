@@ -77,6 +77,7 @@ class TestGuest(Guest):
     def reset(self):
         settings = "-f 1 -r 0 -e 1 -b 8192 --backlog_wait_time 15000"
         self.check(f"auditctl {settings}; auditctl -D; auditctl --reset-lost; rm -rf /work/*")
+        self.run("auditctl --reset_backlog_wait_time_actual")
         self.rules(DEFAULT_RULES.read_text())
 
 

@@ -38,6 +38,16 @@ def chosen(rules=(), later=(), daemon="running", holds=True, wish=Wish.AUTO, **s
 WAYS = {
     "a calm host": ({}, Way.BPF, "has room"),
     "the kernel's default backlog": ({"backlog_limit": 64}, Way.BPF, "has room"),
+    "a small backlog that has made tasks wait, and is empty at the moment": (
+        {"backlog_limit": 64, "backlog_wait_time_actual": 500},
+        Way.NO_BPF,
+        "has filled up before",
+    ),
+    "a large backlog that once made tasks wait": (
+        {"backlog_wait_time_actual": 500},
+        Way.BPF,
+        "has room",
+    ),
     "no limit": ({"backlog_limit": 0, "backlog": 9000}, Way.BPF, "has room"),
     "a tiny backlog": ({"backlog_limit": 16}, Way.NO_BPF, "holds 16 records"),
     "-f 2, however calm": ({"failure": 2}, Way.NO_BPF, "failure mode is 2"),

@@ -118,7 +118,7 @@ class SamplingObserver(Observer):
 
     def _take_samples(self) -> None:
         """In order of time over all CPUs, so that a sample gets the name that its process had."""
-        causes = Counter[tuple[Process | None, int]]()
+        causes: Counter[tuple[Process | None, int]] = Counter()
         by_cpu = [list(ring.take()) for ring in self._rings]
         self._most_samples += max(map(len, by_cpu), default=0)
         for _, kind, body in sorted(entry for entries in by_cpu for entry in entries):
