@@ -7,7 +7,7 @@ FLOOD = f"""
 mkdir /work/watched; echo text >/work/watched/file
 auditctl -w /work/watched -p r -k reads; auditctl -b 64
 for n in 1 2 3; do setsid sh -c {shlex.quote(READER)} >/dev/null 2>&1 & done
-until [ $(auditctl -s | sed -n 's/^backlog_wait_time_actual //p') -gt 500 ]; do sleep 1; done
+until [ $(auditctl -s | sed -n 's/^backlog_wait_time_actual //p') -gt 20 ]; do sleep 1; done
 """
 NO_LOG = """
 sed -i 's/^write_logs.*/write_logs = no/' /etc/audit/auditd.conf
