@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import NamedTuple
 
 from auditlens.analysis.profile.parts import samples_of
 from auditlens.analysis.profile.processes import OTHERS, is_daemon
-from auditlens.analysis.profile.rates import poisson
+from auditlens.analysis.profile.rates import OTHER_KIND, poisson
 from auditlens.analysis.profile.schema import Culprit, Interval, Measured, ProcessRow, RuleRow
 
 HANDFUL = 10  # samples or events; fewer than this name nobody
@@ -34,18 +35,39 @@ class _Suspect(NamedTuple):
     interval: Interval
 
 
-def _leader(suspects: Sequence[_Suspect], complete: bool) -> int | str:
+class _Counting(Enum):
+    IN_FULL = auto()
+    IN_BURSTS = auto()  # by probes, which may miss a whole phase
+    IN_SLICES = auto()  # of the log, which are spread evenly over all events
+
+
+def _counting(measured: Measured, coverage: float) -> _Counting:
+    if coverage == 1:
+        return _Counting.IN_FULL
+    from_log = measured["volume"]["events_source"] == "log"
+    return _Counting.IN_SLICES if from_log else _Counting.IN_BURSTS
+
+
+def _samples_disagree(first: _Suspect, suspects: Sequence[_Suspect], counting: _Counting) -> bool:
+    """A costly event draws more samples than a cheap one, so they prove less than a full count."""
+    if counting is _Counting.IN_FULL or sum(suspect.samples for suspect in suspects) < HANDFUL:
+        return False
+    most_sampled = max(suspect.samples for suspect in suspects)
+    if counting is _Counting.IN_SLICES:
+        # Only a gap that neither chance nor cost explains shows that the log lacks events.
+        return poisson(most_sampled).low > OTHER_KIND * poisson(first.samples).high
+    most_seen = max(suspect.seen for suspect in suspects)
+    return (first.seen, first.samples) != (most_seen, most_sampled)
+
+
+def _leader(suspects: Sequence[_Suspect], counting: _Counting) -> int | str:
     """The index of the one that logs most, or why none can be named."""
     places = range(len(suspects))
     first = max(places, key=lambda place: suspects[place].rate)
     if max(suspects[first].seen, suspects[first].samples) < HANDFUL:
         return "too little was seen"
-    # Where every event was counted, samples add nothing: a costly event draws more of them.
-    if not complete and sum(suspect.samples for suspect in suspects) >= HANDFUL:
-        most_seen = max(suspect.seen for suspect in suspects)
-        most_sampled = max(suspect.samples for suspect in suspects)
-        if (suspects[first].seen, suspects[first].samples) != (most_seen, most_sampled):
-            return "the samples and the counts disagree"
+    if _samples_disagree(suspects[first], suspects, counting):
+        return "the samples and the counts disagree"
     others = [suspects[place].interval[1] for place in places if place != first]
     if suspects[first].interval[0] <= max(others, default=0):
         return "none stands out from the rest"
@@ -76,7 +98,7 @@ def _blame_rule(measured: Measured, blame: Blame) -> None:
         for r in rows
         if (interval := r["matches_per_s_ci95"])
     ]
-    found = _leader(suspects, complete=rows[0]["matches_coverage"] == 1)
+    found = _leader(suspects, _counting(measured, rows[0]["matches_coverage"]))
     unattributed = measured["volume"]["unattributed_per_s"] or 0
     if unattributed and unattributed >= max(suspect.interval[0] for suspect in suspects):
         found = f"{unattributed:,.0f} events a second cannot be traced to one rule"
@@ -118,7 +140,7 @@ def _blame_producer(measured: Measured, blame: Blame) -> None:
         suspects = [_process_suspect(row, unit) for row in rows]
     else:
         share, suspects = 1.0, [_by_samples(row["logging_samples"]) for row in rows]
-    place = _leader(suspects, complete=share == 1) if rows else found
+    place = _leader(suspects, _counting(measured, share)) if rows else found
     if isinstance(place, int) and rows[place]["comm"] == OTHERS.comm:
         place = "the events come from very many programs"
     if isinstance(place, str):
@@ -145,7 +167,7 @@ def _blame_payer(measured: Measured, blame: Blame) -> None:
         if not is_daemon(row["pid"], row["comm"], auditd) and row["comm"] != OTHERS.comm
     ]
     suspects = [_by_samples(row["samples"]) for row in rows]
-    place = _leader(suspects, complete=True) if rows else "too little was seen"
+    place = _leader(suspects, _Counting.IN_FULL) if rows else "too little was seen"
     if isinstance(place, str):
         blame.evidence.append(f"No process is named: {place}.")
     else:

@@ -12,7 +12,7 @@ stands for 60 events. Another 300 fell between the bursts. The total is 6,000 + 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -134,9 +134,16 @@ class Sightings:
     variance: float = 0.0
 
     @classmethod
-    def in_slice(cls, events: int, weight: float) -> Sightings:
-        """The Horvitz-Thompson estimate, for a slice that had one chance in `weight` to be read."""
-        return cls(events, projected=weight * events, variance=weight * (weight - 1) * events**2)
+    def in_slices(cls, counts: Mapping[int, int], weight: float) -> Sightings:
+        """`counts` has the events of each slice that held any, by the number of its stretch.
+
+        A stretch is `weight` times as long as its one slice. The variance comes from the
+        differences between neighbouring slices, with an empty one added at each end: a steady flood
+        is then known closely, and scattered events only roughly. This errs on the wide side.
+        """
+        events = sum(counts.values())
+        spread = sum(count * (count - counts.get(n - 1, 0)) for n, count in counts.items())
+        return cls(events, projected=weight * events, variance=weight * (weight - 1) * spread)
 
     def __add__(self, other: Sightings) -> Sightings:
         return Sightings(

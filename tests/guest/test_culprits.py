@@ -117,9 +117,11 @@ def test_twenty_jobs(guest, record_property):
 
 
 @on(slow=["6.1-icount", "6.12-icount"])
-@pytest.mark.parametrize("options", ["--budget 0.1", "--no-bpf"])
-def test_twenty_jobs_when_events_cannot_all_be_counted(guest, options, record_property):
+@pytest.mark.parametrize(("options", "fewest_named"), [("--budget 0.1", 0), ("--no-bpf", 13)])
+def test_twenty_jobs_when_events_cannot_all_be_counted(
+    guest, options, fewest_named, record_property
+):
     """Then it may name nobody, but never the wrong one."""
     record_property("tally", dict(tally := run_jobs(guest, range(20), options)))
-    assert tally["estimated"] >= 40
+    assert tally["estimated"] >= 40 and tally["right"] >= fewest_named
     assert_truthful(tally)

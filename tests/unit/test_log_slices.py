@@ -1,10 +1,14 @@
 """Finding rules and processes in slices of a log that grows and rotates."""
 
+import random
+from collections import Counter
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from auditlens.analysis.profile.log_slices import RuleFinder, events_in
+from auditlens.analysis.profile.rates import LoggedEvents, Sightings
 from auditlens.analysis.rules.model import ALL_SYSCALLS, Field, Rule
 from auditlens.top.daemon_log import DaemonLog
 
@@ -102,3 +106,38 @@ def test_growth_is_followed_through_rotations_and_truncation(tmp_path):
     (part,) = log.growth()
     assert sum(p.weight * (p.end - p.start) for p in log.slices(part, 8)) == 1 << 20
     log.close()
+
+
+# Which of 6,000 events are the job's, and how far its interval may reach above its true count.
+MIXES = {
+    "alone": (lambda n, rng: True, 1.2),
+    "one phase": (lambda n, rng: 1500 < n < 4000, 1.3),
+    "scattered": (lambda n, rng: rng.random() < 0.3, 1.5),
+    "in turns": (lambda n, rng: n // 40 % 2, 1.5),
+    "in step with the stretches": (lambda n, rng: n % 125 < 40, 1.7),
+}
+
+
+@pytest.mark.parametrize("mix", MIXES)
+def test_intervals_from_slices_hold_the_true_count_and_are_narrow(mix, tmp_path, monkeypatch):
+    monkeypatch.setattr("auditlens.top.daemon_log.random", rng := random.Random(1))
+    is_the_job, widest = MIXES[mix]
+    names = ["job" if is_the_job(n, rng) else "other" for n in range(6000)]
+    (path := tmp_path / "audit.log").touch()
+    log, finder = DaemonLog(str(path)), RuleFinder([], "x86_64")
+    path.write_bytes(b"".join(event(comm=f'"{name}"', serial=n) for n, name in enumerate(names)))
+    (part,), truth, rates = log.growth(), names.count("job"), []
+    for _ in range(100):
+        pieces = list(log.slices(part, 48))
+        counts = Counter(
+            stretch
+            for stretch, piece in enumerate(pieces)
+            for logged in events_in(piece.text, piece.start, piece.end, finder)
+            if logged.comm == "job"
+        )
+        rates.append(
+            LoggedEvents(1, 0.02, 0, 0).rate(Sightings.in_slices(counts, pieces[0].weight))
+        )
+    log.close()
+    assert sum(rate.low <= truth <= rate.high for rate in rates) >= 90
+    assert sum(rate.high for rate in rates) / len(rates) <= widest * truth

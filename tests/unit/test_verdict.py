@@ -201,6 +201,29 @@ def test_which_process_is_named(case):
     assert judged(parts=parts, processes=rows, cgroups=[])["culprit"]["comm"] == expected
 
 
+def sliced(comm, seen, per_s, samples):
+    row = process_row(comm, seen, samples, samples)
+    rates = {"events_per_s": per_s, "events_per_s_ci95": (0.9 * per_s, 1.1 * per_s)}
+    return {**row, **rates, "events_coverage": 0.05}
+
+
+SLICED = {
+    "a slow trickle is read more fully": ([sliced("a", 199, 30, 2), sliced("b", 73, 300, 55)], "b"),
+    "the cheaper event is the commoner": (
+        [sliced("a", 90, 500, 99), sliced("b", 99, 700, 65)],
+        "b",
+    ),
+    "the log lacks one's events": ([sliced("a", 20, 50, 400), sliced("b", 99, 700, 65)], None),
+}
+
+
+@pytest.mark.parametrize("case", SLICED)
+def test_which_process_is_named_from_slices_of_the_log(case):
+    rows, expected = SLICED[case]
+    profile = judged(parts=LOGGING, processes=rows, cgroups=[], volume={"events_source": "log"})
+    assert profile["culprit"]["comm"] == expected
+
+
 @pytest.mark.parametrize(("calls", "named"), [(5000, "-w a"), (0, None)])
 def test_the_costliest_rule_needs_probes_to_have_seen_the_busiest_syscall(calls, named):
     rows = {"rules": [rule_row("-w a", 0, evaluations=50)]}

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import platform
 import struct
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from contextlib import closing
 
 from auditlens.analysis.errors import AuditlensError
@@ -142,21 +143,26 @@ class SamplingObserver(Observer):
                 sightings = Sightings(unwatched_samples=logging)
                 self.processes.add(process, Usage(count, logged=sightings))
 
-    def _take_slice(self, piece: Slice) -> None:
-        by_rule, by_process = Counter[int](), Counter[Process]()
-        for event in events_in(piece.text, piece.start, piece.end, self._finder):
-            self._all_events += piece.weight
-            if identity.is_own(event.comm):
-                self._own_events += piece.weight
-            elif self._lineage.in_scope(event.pid):
-                by_rule[self._priorities[event.rule] if event.rule else NO_RULE] += 1
-                by_process[self._lineage.process(event.pid, event.comm)] += 1
-        for priority, count in by_rule.items():
-            self.ledger.events[priority] += Sightings.in_slice(count, piece.weight)
-        for process, count in by_process.items():
-            self.processes.add(process, Usage(logged=Sightings.in_slice(count, piece.weight)))
-        self._bytes_read += piece.end - piece.start
-        self._heaviest_slice = max(self._heaviest_slice, piece.weight)
+    def _take_slices(self, pieces: Iterable[Slice]) -> None:
+        """They come from one part of the log, in order, and so share one weight."""
+        by_rule: dict[int, Counter[int]] = defaultdict(Counter)
+        by_process: dict[Process, Counter[int]] = defaultdict(Counter)
+        weight = 1.0
+        for stretch, piece in enumerate(pieces):
+            weight = piece.weight
+            self._bytes_read += piece.end - piece.start
+            for event in events_in(piece.text, piece.start, piece.end, self._finder):
+                self._all_events += weight
+                if identity.is_own(event.comm):
+                    self._own_events += weight
+                elif self._lineage.in_scope(event.pid):
+                    by_rule[self._priorities[event.rule] if event.rule else NO_RULE][stretch] += 1
+                    by_process[self._lineage.process(event.pid, event.comm)][stretch] += 1
+        for priority, counts in by_rule.items():
+            self.ledger.events[priority] += Sightings.in_slices(counts, weight)
+        for process, counts in by_process.items():
+            self.processes.add(process, Usage(logged=Sightings.in_slices(counts, weight)))
+        self._heaviest_slice = max(self._heaviest_slice, weight)
 
     def read(self, last: bool = False) -> None:
         self._take_samples()
@@ -166,8 +172,7 @@ class SamplingObserver(Observer):
             return
         try:
             for part in self.log.growth():
-                for piece in self.log.slices(part, self._slices):
-                    self._take_slice(piece)
+                self._take_slices(self.log.slices(part, self._slices))
         except OSError as error:
             self.not_measured[EVENTS] = f"cannot read {self.log.path}: {error.strerror}"
 
