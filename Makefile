@@ -48,15 +48,11 @@ test-all: build test-tools  ## The same, and the wide matrices
 bench: build lab-tools  ## Speed and accuracy against peers; ONLY=name picks one
 	$(BIN)/python -m benchmarks $(ONLY)
 
-# mypy wants the folders where the installed packages lie, so it checks a linked copy.
-lint: build
+lint: build  ## Style, types, and the layers in pyproject.toml
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf build/typed && mkdir -p build/typed
-	cp -rs $(CURDIR)/tools build/typed/auditlens
-	cp -rs $(CURDIR)/analysis $(CURDIR)/bpf build/typed/auditlens/
-	MYPYPATH=build/typed $(BIN)/mypy -p auditlens -p benchmarks -m setup
-	MYPYPATH=build/typed $(BIN)/mypy scripts
+	$(BIN)/mypy -p auditlens -p benchmarks -m setup
+	$(BIN)/mypy scripts
 
 build: $(VENV)/.built
 

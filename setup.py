@@ -112,12 +112,17 @@ class NativeDistribution(Distribution):
         return True
 
 
+def packages() -> list[str]:
+    """tools/ has links to the other two folders, for editors. They are not packages of its own."""
+    found = []
+    for package, folder in SOURCE_DIRS.items():
+        inside = find_packages(folder, exclude=["analysis*", "bpf*"])
+        found += [package, *(f"{package}.{name}" for name in inside)]
+    return found
+
+
 setup(
-    packages=[
-        name
-        for package, folder in SOURCE_DIRS.items()
-        for name in (package, *(f"{package}.{sub}" for sub in find_packages(folder)))
-    ],
+    packages=packages(),
     package_dir=SOURCE_DIRS,
     package_data={
         "": ["py.typed", "*.bt", "*.c", "*.h", "*.html", "*.rules", "*.sh", "bpftrace/*"]

@@ -47,9 +47,9 @@ def _check_values(record: Record) -> None:
         raise ValueError("a mask is not hexadecimal")
     for cache in record["l1d"]:
         Geometry(cache["sets"], cache["ways"], cache["line"], record["cpu"]["page_size"])
-    if layout := record["layout"]:
-        offsets = [layout["offsets"].get(name, -1) for name in ("list", "mask", "prio", "fields")]
-        if not all(0 <= offset < layout["entry_size"] <= 4096 for offset in offsets):
+    if struct := record["layout"]:
+        offsets = [struct["offsets"].get(name, -1) for name in ("list", "mask", "prio", "fields")]
+        if not all(0 <= offset < struct["entry_size"] <= 4096 for offset in offsets):
             raise ValueError("the struct layout is impossible")
 
 

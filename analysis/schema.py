@@ -5,7 +5,7 @@ docs/record-format.md describes each key. A key added to format 1 must be option
 
 from typing import Optional, TypedDict
 
-from auditlens.analysis.profile.schema import Profile, WayTaken
+from auditlens.analysis.profile_schema import Profile, WayTaken
 
 FORMAT = 1
 MAX_ENTRIES = 16384
@@ -45,7 +45,12 @@ class Slab(TypedDict):
     kmalloc_512_stride: Optional[int]
 
 
-class Layout(TypedDict):
+class StructOffsets(TypedDict):
+    """Sizes and offsets within the kernel's structs. A record keeps them under the key `layout`.
+
+    Everywhere else, a layout is where the allocator put the entries.
+    """
+
     entry_size: int
     offsets: dict[str, int]
     context_size: Optional[int]
@@ -66,7 +71,7 @@ class Entry(TypedDict):
     mask: str
 
 
-class RuleSet(TypedDict):
+class LoadedRules(TypedDict):
     digest: str
     loaded: list[str]
 
@@ -150,8 +155,8 @@ class Record(_OptionalParts):
     mitigations: dict[str, str]
     slab: Slab
     audit: Optional[dict[str, int]]
-    rules: Optional[RuleSet]
-    layout: Optional[Layout]
+    rules: Optional[LoadedRules]
+    layout: Optional[StructOffsets]
     context: Optional[str]
     entries: Optional[list[Entry]]
     latency: Optional[Latency]

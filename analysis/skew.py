@@ -6,19 +6,22 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 from auditlens.analysis.errors import AuditlensError
-from auditlens.analysis.schema import Cache, Layout, Record
+from auditlens.analysis.schema import Cache, Record, StructOffsets
 
 # For bare addresses, which come without BTF. It holds from Linux 5.10 to 7.x, on 64-bit CPUs.
-USUAL_LAYOUT: Layout = {
+USUAL_STRUCT: StructOffsets = {
     "entry_size": 408,
     "offsets": {"list": 0, "mask": 48, "field_count": 308, "fields": 320, "prio": 400},
     "context_size": None,
     "context_major": None,
 }
 HIGHEST_SYSCALL = 511
+
+LayoutVerdict = Literal["empty", "fits", "overflow", "over-capacity"]
+OffsetsSource = Literal["btf", "headers", "assumed"]
 
 
 @dataclass(frozen=True)
@@ -92,12 +95,12 @@ class Skew:
     overflowing_sets: list[OverflowingSet]
     second_line: SecondLine | None
     context_set: int | None
-    layout_source: str  # "btf", "headers" or "assumed"
+    offsets_source: OffsetsSource
     uncertain: bool  # the set index reaches above the page offset
     locked: bool = False  # by -e 2, so that the layout stays until the next boot
 
     @property
-    def verdict(self) -> str:
+    def verdict(self) -> LayoutVerdict:
         if not self.entries:
             return "empty"
         if self.entries > self.capacity:
@@ -105,7 +108,9 @@ class Skew:
         return "overflow" if self.overflow_lines else "fits"
 
     def as_json(self) -> dict[str, Any]:
-        return {"verdict": self.verdict, **asdict(self)}
+        fields = asdict(self)
+        fields["layout_source"] = fields.pop("offsets_source")  # the released name
+        return {"verdict": self.verdict, **fields}
 
 
 def how_to_redraw(locked: bool) -> str:
@@ -162,8 +167,10 @@ def _reachable(heads: Sequence[int], geometry: Geometry, entry_size: int) -> lis
     return list(range(geometry.set_of(first) % step, geometry.sets, step))
 
 
-def _second_line(addresses: Sequence[int], geometry: Geometry, layout: Layout) -> SecondLine | None:
-    node, mask, line = layout["offsets"]["list"], layout["offsets"]["mask"], geometry.line
+def _second_line(
+    addresses: Sequence[int], geometry: Geometry, struct: StructOffsets
+) -> SecondLine | None:
+    node, mask, line = struct["offsets"]["list"], struct["offsets"]["mask"], geometry.line
     for syscall in range(0, HIGHEST_SYSCALL, 32):
         word = mask + syscall // 8
         if word // line != node // line:
@@ -172,15 +179,21 @@ def _second_line(addresses: Sequence[int], geometry: Geometry, layout: Layout) -
     return None
 
 
+def _source_of(struct: StructOffsets | None) -> OffsetsSource:
+    if not struct:
+        return "assumed"
+    return "btf" if struct["context_size"] else "headers"  # no header has audit_context
+
+
 def analyse_layout(
     addresses: Sequence[int],
     geometry: Geometry,
-    layout: Layout | None = None,
+    struct_offsets: StructOffsets | None = None,
     rules: Sequence[str] | None = None,
     context: int | None = None,
 ) -> Skew:
     """The skew of entries at `addresses`, given in walk order."""
-    struct = layout or USUAL_LAYOUT
+    struct = struct_offsets or USUAL_STRUCT
     heads = [address + struct["offsets"]["list"] for address in addresses]
     histogram = geometry.histogram(heads)
     reachable = _reachable(heads, geometry, struct["entry_size"])
@@ -203,7 +216,7 @@ def analyse_layout(
         overflowing_sets=[OverflowingSet(*item) for item in crowded.items()],
         second_line=_second_line(addresses, geometry, struct),
         context_set=geometry.set_of(context + (struct["context_major"] or 0)) if context else None,
-        layout_source="btf" if struct["context_size"] else "headers" if layout else "assumed",
+        offsets_source=_source_of(struct_offsets),
         uncertain=geometry.sets * geometry.line > geometry.page_size,
     )
 
@@ -237,5 +250,5 @@ def analyse_record(record: Record, geometry: Geometry | None = None) -> Skew | N
         int(record["context"], 16) if record["context"] else None,
     )
     if "collector" in record and record["collector"]["types"] == "assumed":
-        skew = replace(skew, layout_source="assumed")
+        skew = replace(skew, offsets_source="assumed")
     return replace(skew, locked=is_locked(record))

@@ -9,9 +9,9 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from auditlens.analysis.rules.cost import ListCost
-from auditlens.analysis.rules.rewritten import optimize
+from auditlens.analysis.rules.host import RuleHost, guess_kind
+from auditlens.analysis.rules.optimize import optimize
 from auditlens.analysis.rules.ruleset import RuleSet, parse_rules, read_rules
-from auditlens.analysis.rules.target import Target, guess_kind
 from auditlens.lab.guest import Guest
 from auditlens.lab.machine import Machine
 from auditlens.lab.trial.run import auditctl_version, measure_costs
@@ -25,19 +25,19 @@ TARGETS = {"default": 2, "--fast": 8, "--no-32-bit": 0}
 
 def _variants(old: RuleSet) -> list[RuleSet]:
     native = parse_rules(
-        "\n".join(line.text for line in old.lines), replace(old.target, compat=False)
+        "\n".join(line.text for line in old.lines), replace(old.host, compat=False)
     )
     texts = (optimize(old).text, optimize(old, fast=True).text, optimize(native).text)
-    return [parse_rules(text, old.target) for text in texts]
+    return [parse_rules(text, old.host) for text in texts]
 
 
-def _one_set(guest: Guest, name: str, target: Target) -> list[Figure]:
-    old = read_rules(FOLDER / f"{name}.rules", target)
+def _one_set(guest: Guest, name: str, host: RuleHost) -> list[Figure]:
+    old = read_rules(FOLDER / f"{name}.rules", host)
     sets = [old, *_variants(old)]
     floor, *costs = measure_costs(guest, sets)
     figures = []
     for mode, rules, cost in zip(("original", *TARGETS), sets, costs):
-        case, model = f"{name}, {mode}", ListCost(rules.rules, target.machine)
+        case, model = f"{name}, {mode}", ListCost(rules.rules, host.machine)
         for call in ("getpid", "read"):
             walk = cost[call] - floor[call]
             figures.append(Figure(case, f"{call} walk", walk))
@@ -55,12 +55,12 @@ def _one_set(guest: Guest, name: str, target: Target) -> list[Figure]:
 def _savings() -> list[Figure]:
     with Guest(Machine("6.12", icount=True), 900) as guest:
         folders = set(guest.check("busybox find / -xdev -type d").splitlines())
-        target = Target(
+        host = RuleHost(
             auditctl=auditctl_version(guest),
             keep_going=True,
             kind=lambda path, used: guess_kind(path, used or path in folders),
         )
-        figures = [figure for name in SETS for figure in _one_set(guest, name, target)]
+        figures = [figure for name in SETS for figure in _one_set(guest, name, host)]
     walk = {(figure.case, figure.name): figure.value for figure in figures}
     for mode, least in TARGETS.items():
         for call in ("getpid", "read"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from auditlens.analysis.profile.schema import Profile
+from auditlens.analysis.profile_schema import Profile
 from auditlens.lab.audit import DEFAULT_RULES, start_auditd
 from auditlens.lab.guest import Guest
 from auditlens.lab.kernels import KERNELS

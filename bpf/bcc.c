@@ -12,7 +12,7 @@
 BPF_TABLE("array", u32, struct context_offsets, context_offsets_map, 1);
 BPF_TABLE("array", u32, struct context_copy, context_copy_map, 1);
 BPF_TABLE("array", u32, struct exchange, exchange_map, 1);
-BPF_TABLE("array", u32, struct layout, layout_map, 1);
+BPF_TABLE("array", u32, struct kernel_offsets, offsets_map, 1);
 BPF_TABLE("array", u32, struct caught, caught_map, 1);
 BPF_TABLE("array", u32, u64, family_map, PID_LIMIT / 64);
 BPF_TABLE("array", u32, u32, launcher_map, 1);
@@ -24,7 +24,7 @@ BPF_TABLE("array", u32, struct losses, losses_map, 1);
 static __always_inline void *context_offsets(u32 key) { return context_offsets_map.lookup(&key); }
 static __always_inline void *context_copy(u32 key) { return context_copy_map.lookup(&key); }
 static __always_inline void *exchange(u32 key) { return exchange_map.lookup(&key); }
-static __always_inline void *layout(u32 key) { return layout_map.lookup(&key); }
+static __always_inline void *offsets(u32 key) { return offsets_map.lookup(&key); }
 static __always_inline void *caught(u32 key) { return caught_map.lookup(&key); }
 static __always_inline void *family(u32 key) { return family_map.lookup(&key); }
 static __always_inline void *launcher(u32 key) { return launcher_map.lookup(&key); }
@@ -33,7 +33,7 @@ static __always_inline void *slots(u32 key) { return slots_map.lookup(&key); }
 static __always_inline void *rows(u32 key) { return rows_map.lookup(&key); }
 static __always_inline void *losses(u32 key) { return losses_map.lookup(&key); }
 
-int run_read_layout(void *ctx) { return read_layout(ctx); }
+int run_read_offsets(void *ctx) { return read_offsets(ctx); }
 int run_read_entries(void *ctx) { return read_entries(ctx); }
 int run_read_processes(void *ctx) { return read_processes(ctx); }
 int run_catch_kprobe(void *ctx) { return catch_kprobe(ctx); }

@@ -37,7 +37,7 @@ struct exchange {
 	struct process processes[CHUNK];
 };
 
-struct layout {
+struct kernel_offsets {
 	u64 context;
 	u64 task_node;
 	u32 context_size;
@@ -53,7 +53,7 @@ struct layout {
 };
 
 DEFINE_MAP(exchange, MAP_ARRAY, struct exchange, 1);
-DEFINE_MAP(layout, MAP_ARRAY, struct layout, 1);
+DEFINE_MAP(offsets, MAP_ARRAY, struct kernel_offsets, 1);
 
 static __always_inline struct exchange *request(void)
 {
@@ -72,9 +72,9 @@ static __always_inline u64 advance(struct exchange *io)
 }
 
 SEC("raw_tp/task_rename")
-int read_layout(void *ctx)
+int read_offsets(void *ctx)
 {
-	struct layout *out = lookup(&layout, 0);
+	struct kernel_offsets *out = lookup(&offsets, 0);
 	struct task_struct *task = this_task();
 
 	if (!out || !request())

@@ -83,7 +83,7 @@ def build(out: Path) -> None:
     libraries = cached(f"libbpf-{SOURCE_SUITE}-{OLDEST_SUITE}-{ARCH}", build_libraries)
     with tempfile.TemporaryDirectory() as name:
         source = shutil.copytree(
-            ROOT, Path(name, "src"), ignore=shutil.ignore_patterns(*NOT_SOURCE)
+            ROOT, Path(name, "src"), symlinks=True, ignore=shutil.ignore_patterns(*NOT_SOURCE)
         )
         shutil.copytree(libraries, source / "extras/lib")
         for place, command in GENERATED.items():

@@ -11,17 +11,17 @@ from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.gate.decision import Choice, Way, Wish
 from auditlens.analysis.skew import Geometry
 from auditlens.bench.measure import Runner
-from auditlens.bench.native import binary
 from auditlens.gate import Gate, programs, work
-from auditlens.gate.checks import audit_finding, backlog_finding, context_by_rules, rules_finding
+from auditlens.gate.checks import check_audit, check_backlog, check_context_by_rules, check_rules
 from auditlens.host import checks, facts, probing
-from auditlens.host.checks import Check, Finding
+from auditlens.host.checks import Check, CheckResult
+from auditlens.native import binary
 from auditlens.probes.backends import KERNEL_BTF, choose_backend
 from auditlens.probes.entries import ListReader
 from auditlens.probes.latency import NoProbeError, open_probe
 from auditlens.probes.memory_lists import MemoryLists
 from auditlens.probes.perf_events import open_chain_timer
-from auditlens.probes.targets import Target
+from auditlens.probes.sites import ProbeSite
 
 
 class _Tracing:
@@ -29,7 +29,7 @@ class _Tracing:
 
     def __init__(self, gate: Gate, backend: str, btf: str | None, stack: ExitStack) -> None:
         self._gate, self._backend, self._btf, self._stack = gate, backend, btf, stack
-        self._attached: dict[Target, float] = {}  # and what each adds to a sample
+        self._attached: dict[ProbeSite, float] = {}  # and what each adds to a sample
 
     @cached_property
     def _reader(self) -> ListReader:
@@ -41,30 +41,30 @@ class _Tracing:
     def has_btf(self) -> bool:
         return bool(self._btf) or os.path.exists(KERNEL_BTF)
 
-    def types(self) -> Finding:
+    def types(self) -> CheckResult:
         backend = choose_backend(self._backend, self._btf)
         if backend.name == "libbpf":
-            return Finding("ok", f"libbpf, with {backend.btf or KERNEL_BTF}")
+            return CheckResult("ok", f"libbpf, with {backend.btf or KERNEL_BTF}")
         if self._backend == "bcc":
-            return Finding("ok", "BCC, with the kernel's headers")
-        return Finding(
+            return CheckResult("ok", "BCC, with the kernel's headers")
+        return CheckResult(
             "warn",
             "this kernel has no BTF; BCC compiles against its headers instead",
             "`top` measures without BPF, unless it is given the kernel's BTF as --btf FILE",
         )
 
-    def trigger(self) -> Finding:
+    def trigger(self) -> CheckResult:
         if self._reader.on_demand:
-            return Finding("ok", "the list readers run on demand, with nothing attached")
-        return Finding(
+            return CheckResult("ok", "the list readers run on demand, with nothing attached")
+        return CheckResult(
             "warn", "no BPF_PROG_TEST_RUN; the list readers attach to task_rename for a moment"
         )
 
-    def contexts(self) -> Finding:
-        own = checks.context_finding(self._reader.context_address)
+    def contexts(self) -> CheckResult:
+        own = checks.check_context(self._reader.context_address)
         without, total = self._reader.processes_without_context()
         if own.status == "ok" and without:
-            return Finding(
+            return CheckResult(
                 "warn",
                 f"{len(without)} of {total} processes have no audit context, and are neither "
                 f"audited nor measured (such as process {without[0]})",
@@ -72,91 +72,95 @@ class _Tracing:
             )
         return own
 
-    def head(self) -> Finding:
+    def head(self) -> CheckResult:
         if (source := self._reader.heads.source) == "kallsyms":
-            return Finding("ok", "audit_filter_list is in kallsyms")
-        return Finding("warn", f"no audit_filter_list in kallsyms; found it from a {source}")
+            return CheckResult("ok", "audit_filter_list is in kallsyms")
+        return CheckResult("warn", f"no audit_filter_list in kallsyms; found it from a {source}")
 
-    def entries(self) -> Finding:
+    def entries(self) -> CheckResult:
         count = len(self._reader.snapshot().entries)
-        return Finding("ok", f"read {count} entries of the exit list")
+        return CheckResult("ok", f"read {count} entries of the exit list")
 
-    def probe(self, kind: str) -> Finding:
+    def probe(self, kind: str) -> CheckResult:
         try:
             with probing.announced(), open_probe(kind, self._gate.rules, self._reader) as probe:
-                self._attached[probe.target] = probe.probe_cost_ns
+                self._attached[probe.site] = probe.probe_cost_ns
         except NoProbeError as error:
-            return Finding("warn", f"no {kind}: {error.details[0]}")
-        return Finding("ok", f"{probe.target} attaches")
+            return CheckResult("warn", f"no {kind}: {error.details[0]}")
+        return CheckResult("ok", f"{probe.site} attaches")
 
-    def probes(self) -> Finding:
+    def probes(self) -> CheckResult:
         if not self._attached:
-            return Finding("warn", "no probe attaches, so records have addresses and no latency")
-        target, cost = next(iter(self._attached.items()))
-        detail = f"{target}, which adds {cost:.0f} ns to a sample"
-        if target.whole_hook:
-            return Finding(
+            return CheckResult(
+                "warn", "no probe attaches, so records have addresses and no latency"
+            )
+        site, cost = next(iter(self._attached.items()))
+        detail = f"{site}, which adds {cost:.0f} ns to a sample"
+        if site.whole_hook:
+            return CheckResult(
                 "warn", f"the walk is inlined, so the whole exit hook is timed: {detail}"
             )
-        return Finding("ok", detail)
+        return CheckResult("ok", detail)
 
 
-def _way(choice: Choice) -> Finding:
+def _way(choice: Choice) -> CheckResult:
     records = f"up to {choice.records:,} audit records" if choice.records else "no audit record"
     if choice.way is Way.BPF:
-        return Finding("ok", f"with BPF: {choice.reason}; `top` causes {records}")
+        return CheckResult("ok", f"with BPF: {choice.reason}; `top` causes {records}")
     if choice.way is Way.NO_BPF:
-        return Finding(
+        return CheckResult(
             "warn",
             f"without BPF: {choice.reason}; `top` causes {records}",
             "`top` has no syscall rates, and records have no latency; --allow-bpf overrides this",
         )
-    return Finding(
+    return CheckResult(
         "fail",
         f"`top` reads only audit's status, and `record` does not run: {choice.reason}",
         "remove that obstacle; --allow-bpf overrides this",
     )
 
 
-def _entries_in_memory() -> Finding:
+def _entries_in_memory() -> CheckResult:
     with closing(MemoryLists()) as lists:
         count = len(lists.snapshot().entries)
-    return Finding("ok", f"read {count} entries of the exit list through /proc/kcore")
+    return CheckResult("ok", f"read {count} entries of the exit list through /proc/kcore")
 
 
-def _sampler() -> Finding:
+def _sampler() -> CheckResult:
     try:
         os.close(open_chain_timer(facts.online_cpu_numbers()[0], 1))
     except OSError as error:
-        return Finding(
+        return CheckResult(
             "warn",
             f"`top` cannot sample the CPUs: {error.strerror}",
             "where kernel.perf_event_paranoid is above 2, this needs CAP_SYS_ADMIN",
         )
-    return Finding("ok", "a timer can sample kernel call chains")
+    return CheckResult("ok", "a timer can sample kernel call chains")
 
 
-def _counters(gate: Gate) -> Finding:
+def _counters(gate: Gate) -> CheckResult:
     if refusal := gate.refusal(programs.counted_loop()):
-        return Finding("skipped", refusal)
+        return CheckResult("skipped", refusal)
     runner = Runner()
     runner.totals([binary("loop"), "empty", "1"])
     if reason := runner.not_measured.get("cycles"):
-        return Finding("warn", f"no cycle counts, so cost is in ns only ({reason})")
-    return Finding("ok", "perf stat counts cycles")
+        return CheckResult("warn", f"no cycle counts, so cost is in ns only ({reason})")
+    return CheckResult("ok", "perf stat counts cycles")
 
 
-def _cache() -> Finding:
+def _cache() -> CheckResult:
     shapes = [str(Geometry(c["sets"], c["ways"], c["line"])) for c in facts.l1d_caches()]
     if not shapes:
-        return Finding("warn", "sysfs has no L1d geometry", "give `skew` --sets, --ways and --line")
-    return Finding("ok", "; ".join(shapes))
+        return CheckResult(
+            "warn", "sysfs has no L1d geometry", "give `skew` --sets, --ways and --line"
+        )
+    return CheckResult("ok", "; ".join(shapes))
 
 
-def _clock(gate: Gate) -> Finding:
+def _clock(gate: Gate) -> CheckResult:
     if gate.machine()["emulated"]:
-        return Finding("warn", "this machine is emulated: its times say nothing about caches")
-    return Finding("ok", "times are hardware times")
+        return CheckResult("warn", "this machine is emulated: its times say nothing about caches")
+    return CheckResult("ok", "times are hardware times")
 
 
 _ACCESS = ("system", "container", "privileges")
@@ -178,10 +182,10 @@ def _checks_with_bpf(tracing: _Tracing) -> Checks:
 
 
 def _checks_without_bpf(gate: Gate, names: Iterable[str]) -> Checks:
-    skipped = partial(Finding, "skipped", "that takes BPF, which is not in use")
+    skipped = partial(CheckResult, "skipped", "that takes BPF, which is not in use")
     return {
         **dict.fromkeys(names, (skipped, ())),
-        "contexts": (partial(context_by_rules, gate), ("audit",)),
+        "contexts": (partial(check_context_by_rules, gate), ("audit",)),
         "entries": (_entries_in_memory, ("way", "lockdown", "symbols")),
     }
 
@@ -196,9 +200,9 @@ def _checks(gate: Gate, choice: Choice, tracing: _Tracing) -> Checks:
         "system": (checks.check_architecture, ()),
         "container": (checks.check_container, ()),
         "privileges": (checks.check_privileges, ()),
-        "audit": (partial(audit_finding, gate), _ACCESS),
-        "rules": (partial(rules_finding, gate), ("audit",)),
-        "backlog": (partial(backlog_finding, gate), ("audit",)),
+        "audit": (partial(check_audit, gate), _ACCESS),
+        "rules": (partial(check_rules, gate), ("audit",)),
+        "backlog": (partial(check_backlog, gate), ("audit",)),
         "way": (partial(_way, for_top), ("audit",)),
         "lockdown": (checks.check_lockdown, ()),
         "symbols": (checks.check_symbols, _ACCESS),
@@ -212,8 +216,8 @@ def _checks(gate: Gate, choice: Choice, tracing: _Tracing) -> Checks:
 
 def examine(
     backend: str = "auto", btf: str | None = None, wish: Wish = Wish.AUTO
-) -> dict[str, Finding]:
-    findings: dict[str, Finding] = {}
+) -> dict[str, CheckResult]:
+    results: dict[str, CheckResult] = {}
     if (system := checks.check_architecture()).status == "fail":
         return {"system": system}  # the gate needs its table of syscalls
     gate = Gate(wish)
@@ -221,11 +225,13 @@ def examine(
     with ExitStack() as stack:
         tracing = _Tracing(gate, backend, btf, stack)
         for name, (check, needs) in _checks(gate, choice, tracing).items():
-            if unmet := [need for need in needs if findings[need].status in ("fail", "skipped")]:
-                findings[name] = Finding("skipped", f"needs {unmet[0]}")
+            if unmet := [need for need in needs if results[need].status in ("fail", "skipped")]:
+                results[name] = CheckResult("skipped", f"needs {unmet[0]}")
                 continue
             try:
-                findings[name] = check()
+                results[name] = check()
             except AuditlensError as error:
-                findings[name] = Finding("fail", "; ".join([str(error), *error.details]), error.fix)
-    return findings
+                results[name] = CheckResult(
+                    "fail", "; ".join([str(error), *error.details]), error.fix
+                )
+    return results

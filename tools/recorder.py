@@ -16,13 +16,13 @@ from auditlens.analysis.perfstat import PerfStat
 from auditlens.analysis.rules.text import format_rule
 from auditlens.analysis.schema import FORMAT, Record
 from auditlens.bench.measure import METRICS, Runner
-from auditlens.bench.native import binary, run_json
 from auditlens.bench.safety import flood_risk
 from auditlens.gate import Gate, programs, work
-from auditlens.gate.checks import audit_finding, context_by_rules, require_rules_to_measure
+from auditlens.gate.checks import check_audit, check_context_by_rules, require_rules_to_measure
 from auditlens.host import checks, facts, userland
 from auditlens.host.probing import Undisturbed
-from auditlens.host.turns import own_turn
+from auditlens.host.recording_lock import recording_lock
+from auditlens.native import binary, run_json
 from auditlens.probes.backends import choose_backend
 from auditlens.probes.checked import CheckedLists, Snapshot
 from auditlens.probes.entries import ListReader
@@ -33,7 +33,7 @@ LOOP_SECONDS = 0.5  # of the latency window; the host's own syscalls fill the re
 
 
 @dataclass(frozen=True)
-class Options:
+class RecordOptions:
     duration: float = 2.0  # of the latency window; 0 for none
     label: str | None = None
     probe: str = "auto"
@@ -73,7 +73,7 @@ def _blank(label: str | None, gate: Gate) -> Record:
 
 def _add_rules(record: Record, gate: Gate) -> None:
     if not gate.state:
-        reason = audit_finding(gate).detail
+        reason = check_audit(gate).detail
         record["not_measured"].update(dict.fromkeys(("audit", "rules"), reason))
         return
     record["audit"] = dict(gate.state.status)
@@ -83,13 +83,13 @@ def _add_rules(record: Record, gate: Gate) -> None:
 
 
 def _add_entries(record: Record, reader: CheckedLists, snapshot: Snapshot) -> None:
-    record["collector"], record["layout"] = reader.collector, reader.layout
+    record["collector"], record["layout"] = reader.collector, reader.struct_offsets
     if isinstance(reader, ListReader):
         record["context"] = hex(reader.context_address)
         reason = "no kernel header has audit_context"
     else:
         reason = record["not_measured"]["context"] = "that takes BPF, which is not in use"
-    for name in (key for key, value in reader.layout.items() if value is None):
+    for name in (key for key, value in reader.struct_offsets.items() if value is None):
         record["not_measured"][f"layout.{name}"] = reason
     record["entries"] = [
         {
@@ -102,7 +102,7 @@ def _add_entries(record: Record, reader: CheckedLists, snapshot: Snapshot) -> No
     ]
 
 
-def _add_latency(record: Record, gate: Gate, reader: ListReader, options: Options) -> None:
+def _add_latency(record: Record, gate: Gate, reader: ListReader, options: RecordOptions) -> None:
     def workload() -> None:
         end = time.monotonic() + options.duration
         if options.own_loop and not flood_risk(gate.rules, "getpid"):
@@ -147,7 +147,7 @@ def _add_saved_run(record: Record, saved: PerfStat, calls: int) -> None:
     )
 
 
-def _open_reader(record: Record, gate: Gate, options: Options) -> CheckedLists:
+def _open_reader(record: Record, gate: Gate, options: RecordOptions) -> CheckedLists:
     """It notes the way that it took in the record."""
     planned = work.describing_the_host() + work.reading_the_list(len(gate.rules))
     choice = gate.choose_for_latency(planned) if options.duration else gate.choose(planned)
@@ -169,7 +169,7 @@ def _open_reader(record: Record, gate: Gate, options: Options) -> CheckedLists:
     return MemoryLists()
 
 
-def _drop_timings(record: Record, options: Options, disturbance: str) -> None:
+def _drop_timings(record: Record, options: RecordOptions, disturbance: str) -> None:
     """Another run's probes add a third to a syscall's cost, which would pass for this boot's."""
     record["disturbed_by"] = disturbance
     if record["latency"]:
@@ -178,7 +178,7 @@ def _drop_timings(record: Record, options: Options, disturbance: str) -> None:
         record["bench"], record["not_measured"]["bench"] = None, disturbance
 
 
-def _measure(options: Options) -> Record:
+def _measure(options: RecordOptions) -> Record:
     # The gate comes after the wait, so that its reading is fresh.
     calm = Undisturbed(wait=options.own_loop) if options.duration or options.own_loop else None
     gate = Gate(options.wish)
@@ -203,9 +203,9 @@ def _measure(options: Options) -> Record:
             reader = stack.enter_context(closing(_open_reader(record, gate, options)))
             if isinstance(reader, ListReader):
                 stack.enter_context(gate.unloading_afterwards())
-                checks.insist(checks.context_finding(reader.context_address))
+                checks.insist(checks.check_context(reader.context_address))
             else:
-                checks.insist(context_by_rules(gate))
+                checks.insist(check_context_by_rules(gate))
             snapshot = reader.snapshot()
             _add_entries(record, reader, snapshot)
             if options.duration and isinstance(reader, ListReader):
@@ -227,9 +227,9 @@ def _measure(options: Options) -> Record:
     return record
 
 
-def collect(options: Options) -> Record:
+def collect(options: RecordOptions) -> Record:
     checks.require(checks.ACCESS)
-    with own_turn():
+    with recording_lock():
         cpus = facts.online_cpus()
         try:
             return _measure(options)

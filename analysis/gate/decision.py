@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from auditlens.analysis.gate.footprint import Footprint
-from auditlens.analysis.profile.schema import WayTaken
+from auditlens.analysis.profile_schema import WayTaken
 from auditlens.analysis.rules.text import format_rule
 
 PANIC = 2  # the failure mode

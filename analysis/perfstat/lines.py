@@ -1,4 +1,4 @@
-"""Splitting `perf stat` output, in any of its layouts and locales, into runs of counts."""
+"""Splitting `perf stat` output, in any of its formats and locales, into runs of counts."""
 
 from __future__ import annotations
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from auditlens.analysis import syscalls
 from auditlens.analysis.profile.rates import Coverage, Range, timed_rate, walk_length
-from auditlens.analysis.profile.schema import SyscallRow
+from auditlens.analysis.profile_schema import SyscallRow
 from auditlens.analysis.rules.calls import Call
 
 CALLS_KEPT = 2048  # a program can make up syscall numbers

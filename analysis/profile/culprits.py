@@ -10,7 +10,7 @@ from typing import NamedTuple
 from auditlens.analysis.profile.parts import samples_of
 from auditlens.analysis.profile.processes import OTHERS, is_daemon
 from auditlens.analysis.profile.rates import OTHER_KIND, poisson
-from auditlens.analysis.profile.schema import Culprit, Interval, Measured, ProcessRow, RuleRow
+from auditlens.analysis.profile_schema import Culprit, Interval, Measured, ProcessRow, RuleRow
 
 HANDFUL = 10  # samples or events; fewer than this name nobody
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from auditlens.analysis import syscalls
 from auditlens.analysis.profile import stall, volume
 from auditlens.analysis.profile.parts import percent_of
-from auditlens.analysis.profile.schema import Finding, Measured
+from auditlens.analysis.profile_schema import Finding, Measured
 from auditlens.analysis.rules.model import ALL_SYSCALLS, Rule
 from auditlens.analysis.rules.text import format_rule, rule_abi
 from auditlens.analysis.skew import Skew, how_to_redraw

@@ -16,7 +16,7 @@ from auditlens.analysis import syscalls
 from auditlens.analysis.profile.calls import CallRates
 from auditlens.analysis.profile.parts import Samples
 from auditlens.analysis.profile.rates import EventRates, Range, Sightings, total_of
-from auditlens.analysis.profile.schema import RuleRow
+from auditlens.analysis.profile_schema import RuleRow
 from auditlens.analysis.rules.calls import Call
 from auditlens.analysis.rules.model import Rule
 from auditlens.analysis.rules.price import evaluation_price

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from auditlens.analysis.profile.schema import Measured, Share
+from auditlens.analysis.profile_schema import Measured, Share
 
 # Part: its functions. A stack that holds several parts counts for the first of them here.
 PARTS = {

@@ -16,7 +16,7 @@ from auditlens.analysis.profile.rates import (
     Sightings,
     timed_rate,
 )
-from auditlens.analysis.profile.schema import CgroupRow, Cost, ProcessRow
+from auditlens.analysis.profile_schema import CgroupRow, Cost, ProcessRow
 
 ROWS_KEPT = 256
 RECORDS_PER_EVENT = Range(3, 5, 9)  # where that was not counted

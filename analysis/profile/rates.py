@@ -16,7 +16,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from auditlens.analysis.profile.schema import Interval
+from auditlens.analysis.profile_schema import Interval
 
 Z_95 = 1.96
 ENOUGH_SAMPLES = 10  # to say what one of them stands for

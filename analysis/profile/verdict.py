@@ -9,8 +9,8 @@ from auditlens.analysis.profile.culprits import HANDFUL, Blame
 from auditlens.analysis.profile.findings import findings
 from auditlens.analysis.profile.parts import PARTS, percent_of, samples_of
 from auditlens.analysis.profile.rates import poisson
-from auditlens.analysis.profile.schema import Measured, Profile
 from auditlens.analysis.profile.stall import Judgement, after_reboot
+from auditlens.analysis.profile_schema import Measured, Profile
 from auditlens.analysis.rules.model import Rule
 from auditlens.analysis.rules.text import format_rule
 from auditlens.analysis.skew import Skew

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from auditlens.analysis.profile.schema import Measured
+from auditlens.analysis.profile_schema import Measured
 
 DAY = 86_400
 # Each of these is about a gigabyte a day.

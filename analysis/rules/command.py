@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 from auditlens.analysis import syscalls
 from auditlens.analysis.rules import auditctl, values
+from auditlens.analysis.rules.host import DIRECTORY, RuleHost
 from auditlens.analysis.rules.model import ALL_SYSCALLS, KEY_SEPARATOR, LISTS, Field, Rule
-from auditlens.analysis.rules.target import DIRECTORY, Target
 from auditlens.analysis.rules.values import Rejected
 
 _SHORT = "icslDvtC:e:f:r:b:a:A:d:S:F:m:w:W:k:p:q:"
@@ -55,8 +55,8 @@ def _words(text: str) -> list[str]:
 class _Reader:
     """Options take effect from left to right, and some depend on those before them."""
 
-    def __init__(self, target: Target, version: auditctl.Version) -> None:
-        self.target, self.version = target, version
+    def __init__(self, host: RuleHost, version: auditctl.Version) -> None:
+        self.host, self.version = host, version
         self.command = Command()
         self.list = self.action = ""
         self.mask = 0
@@ -68,9 +68,9 @@ class _Reader:
         self.command.problem = self.command.problem or (code, sentence)
 
     def _lookup(self, kind: str, name: str) -> int:
-        if (number := self.target.number(kind, name)) is not None:
+        if (number := self.host.number(kind, name)) is not None:
             return number
-        if self.target.names_exist:
+        if self.host.names_exist:
             self.command.doubt = f"the number of the {kind} {name} is not known here"
         else:
             self._missing("unknown-name", f"there is no {kind} {name!r}")
@@ -98,7 +98,7 @@ class _Reader:
     def _watch(self, option: str, text: str) -> None:
         self._start(option, "exit", "always")
         path = (text.rstrip("/") or "/") if len(text) > 2 else text
-        kind = "dir" if self.target.kind(path, text.endswith("/")) == DIRECTORY else "path"
+        kind = "dir" if self.host.kind(path, text.endswith("/")) == DIRECTORY else "path"
         if not path.startswith("/") or (kind == "path" and path.endswith("/")):
             raise Rejected(f"{text!r} is not an absolute path")
         self.mask, self.fields = ALL_SYSCALLS, [Field(kind, "=", path), Field("perm", "=", 15)]
@@ -106,7 +106,7 @@ class _Reader:
     def _syscalls(self, text: str) -> None:
         if self.list not in ("", "exit"):
             raise Rejected(f"the {self.list} list does not take -S")
-        self.abi = self.abi or self.target.machine
+        self.abi = self.abi or self.host.machine
         table = auditctl.syscall_numbers(self.abi, self.version)
         for name in filter(None, text.split(",")):
             number = table.get(name.lower(), values.integer(name))
@@ -123,7 +123,7 @@ class _Reader:
         if option == "-C":
             new = values.parse_comparison(text, self.list)
         else:
-            new = values.parse_field(text, self.list, self.target.machine, self._lookup)
+            new = values.parse_field(text, self.list, self.host.machine, self._lookup)
         if (
             self.list == "exclude"
             and self.version < (3, 1)
@@ -192,7 +192,7 @@ class _Reader:
         for name, _, path in self.fields:
             if name in ("dir", "path", "exe"):
                 needed = str(path) if name == "dir" else posixpath.dirname(str(path))
-                found = self.target.kind(needed.rstrip("/") or "/", True)
+                found = self.host.kind(needed.rstrip("/") or "/", True)
                 if found != DIRECTORY and (not found or name != "dir" or needed.endswith("/")):
                     self._missing("missing-path", f"there is no directory {needed}")
 
@@ -209,8 +209,8 @@ class _Reader:
         return self.command
 
 
-def _read(text: str, target: Target, version: auditctl.Version) -> Command:
-    reader = _Reader(target, version)
+def _read(text: str, host: RuleHost, version: auditctl.Version) -> Command:
+    reader = _Reader(host, version)
     try:
         if len(text) > auditctl.LONGEST_LINE:
             raise Rejected(f"auditctl reads at most {auditctl.LONGEST_LINE:,} bytes of a line")
@@ -228,8 +228,8 @@ def _read(text: str, target: Target, version: auditctl.Version) -> Command:
         return Command("invalid", problem=("syntax", f"{error}{hint}"))
 
 
-def read_command(text: str, target: Target) -> Command:
-    command = _read(text, target, target.auditctl or auditctl.NEWEST)
-    if not target.auditctl and command.rule != _read(text, target, auditctl.OLDEST).rule:
+def read_command(text: str, host: RuleHost) -> Command:
+    command = _read(text, host, host.auditctl or auditctl.NEWEST)
+    if not host.auditctl and command.rule != _read(text, host, auditctl.OLDEST).rule:
         command.doubt = "its meaning depends on the version of auditctl"
     return command

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from auditlens.analysis import syscalls
-from auditlens.analysis.profile.schema import SyscallRow
+from auditlens.analysis.profile_schema import SyscallRow
 from auditlens.analysis.rules import calls, price
 from auditlens.analysis.rules.calls import Call
 from auditlens.analysis.rules.match import matches

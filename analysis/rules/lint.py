@@ -36,7 +36,7 @@ _BUSY = f"{calls.NAMELESS} fstat mmap mprotect ioctl sendto sendmsg openat newfs
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnostic:
     code: str
     severity: str  # "error" or "warning"
     file: str
@@ -44,13 +44,15 @@ class Finding:
     message: str
 
 
-def _at(line: Line, code: str, message: str) -> Finding:
-    return Finding(code, "error" if code in ERRORS else "warning", line.file, line.number, message)
+def _at(line: Line, code: str, message: str) -> Diagnostic:
+    return Diagnostic(
+        code, "error" if code in ERRORS else "warning", line.file, line.number, message
+    )
 
 
-def _failures(rules: RuleSet) -> Iterator[Finding]:
+def _failures(rules: RuleSet) -> Iterator[Diagnostic]:
     if rules.crlf:
-        yield Finding(
+        yield Diagnostic(
             "line-ends",
             "error",
             rules.name,
@@ -65,7 +67,7 @@ def _failures(rules: RuleSet) -> Iterator[Finding]:
             yield _at(line, code, message)
 
 
-def _speed(line: Line, machine: str) -> Iterator[Finding]:
+def _speed(line: Line, machine: str) -> Iterator[Diagnostic]:
     rule, busy = line.rule, calls.named(_BUSY, machine) & ALL_SYSCALLS
     if rule.mask == ALL_SYSCALLS:
         if rule.action == "always" or rule.fields:
@@ -86,8 +88,8 @@ def _speed(line: Line, machine: str) -> Iterator[Finding]:
         )
 
 
-def _exit_rules(rules: RuleSet, capacity: int) -> Iterator[Finding]:
-    shadows, walked = Shadows(rules.target, nested=True), 0
+def _exit_rules(rules: RuleSet, capacity: int) -> Iterator[Diagnostic]:
+    shadows, walked = Shadows(rules.host, nested=True), 0
     # Unread lines are judged too, so that one run shows all that needs fixing.
     unread = [
         line for line in rules.unread if line.command.verb == "add" and not line.command.problem
@@ -95,14 +97,14 @@ def _exit_rules(rules: RuleSet, capacity: int) -> Iterator[Finding]:
     lines = [line for line in (*rules.loaded, *unread) if line.rule.list == "exit"]
     length = sum(line.rule.on_exit_list for line in lines)
     for line in lines:
-        if is_dead(line.rule, rules.target):
+        if is_dead(line.rule, rules.host):
             yield _at(line, "dead", "no event can meet all of its conditions")
         elif hiding := shadows.hiding(line.rule):
             places = ", ".join(other.place for other in hiding[:3])
             yield _at(line, "shadowed", f"all that it matches is matched first by {places}")
         shadows.add(line)
         if line.rule.on_exit_list:
-            yield from _speed(line, rules.target.machine)
+            yield from _speed(line, rules.host.machine)
             if (walked := walked + 1) == capacity + 1:
                 yield _at(
                     line,
@@ -112,22 +114,26 @@ def _exit_rules(rules: RuleSet, capacity: int) -> Iterator[Finding]:
                 )
 
 
-def _drift(rules: RuleSet, loaded: Sequence[str]) -> Iterator[Finding]:
+def _drift(rules: RuleSet, loaded: Sequence[str]) -> Iterator[Diagnostic]:
     lines = [line for line in rules.loaded if line.rule.list != "io_uring"]
-    expected = [format_rule(line.rule, rules.target.machine) for line in lines]
+    expected = [format_rule(line.rule, rules.host.machine) for line in lines]
     actual = [text for text in loaded if ",io_uring" not in text]
     missing, extra = Counter(expected) - Counter(actual), Counter(actual) - Counter(expected)
     for line, text in zip(lines, expected):
         if text in missing:
             yield _at(line, "not-loaded", "the kernel does not have this rule")
     for text in extra:
-        yield Finding("not-in-files", "warning", rules.name, None, f"the kernel also has: {text}")
+        yield Diagnostic(
+            "not-in-files", "warning", rules.name, None, f"the kernel also has: {text}"
+        )
     if not missing and not extra and expected != actual:
         line = next(line for line, a, b in zip(lines, expected, actual) if a != b)
         yield _at(line, "other-order", "from here on, the kernel has these rules in another order")
 
 
-def lint(rules: RuleSet, capacity: int = 64, loaded: Sequence[str] | None = None) -> list[Finding]:
+def lint(
+    rules: RuleSet, capacity: int = 64, loaded: Sequence[str] | None = None
+) -> list[Diagnostic]:
     """`loaded` has the kernel's rules as `format_rule` prints them."""
     found = [
         *_failures(rules),

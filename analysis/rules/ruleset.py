@@ -12,8 +12,8 @@ from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.inputs import input_name, read_input
 from auditlens.analysis.rules.auditctl import LONGEST_LINE
 from auditlens.analysis.rules.command import Command, read_command
+from auditlens.analysis.rules.host import RuleHost
 from auditlens.analysis.rules.model import LISTS, Rule
-from auditlens.analysis.rules.target import Target
 
 MAX_BYTES, MAX_COMMANDS = 8 << 20, 20_000
 _PATH = re.compile(r"(?:-[wW] *|path=|dir=|exe=)(/[^ ]+)")
@@ -49,7 +49,7 @@ class Line:
 @dataclass
 class RuleSet:
     name: str
-    target: Target
+    host: RuleHost
     lines: list[Line] = field(default_factory=list)  # in the order of loading
     last_comments: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
@@ -83,7 +83,7 @@ class RuleSet:
                 )
 
 
-class _Kernel:
+class _Loader:
     """The lists, as commands change them."""
 
     def __init__(self) -> None:
@@ -124,32 +124,32 @@ class _Kernel:
         return None
 
 
-def _knowing_parents(rules: RuleSet) -> Target:
+def _knowing_parents(rules: RuleSet) -> RuleHost:
     """A path with others under it is used as a directory, however it is spelled."""
-    parents, kind = set(), rules.target.kind
+    parents, kind = set(), rules.host.kind
     for path in {path for line in rules.lines for path in _PATH.findall(line.text[:LONGEST_LINE])}:
         while (path := path.rstrip("/").rpartition("/")[0]) and path not in parents:
             parents.add(path)
-    return replace(rules.target, kind=lambda path, used: kind(path, used or path in parents))
+    return replace(rules.host, kind=lambda path, used: kind(path, used or path in parents))
 
 
 def _load(rules: RuleSet) -> RuleSet:
     """Lines after a fatal one are still tried, so that their own faults show."""
-    kernel, rules.target = _Kernel(), _knowing_parents(rules)
+    loader, rules.host = _Loader(), _knowing_parents(rules)
     for rank, line in enumerate(rules.lines, 1):
-        line.command = command = read_command(line.text, rules.target)
-        line.tolerated = rules.target.keep_going or bool(kernel.settings.keys() & {"-i", "-c"})
-        command.problem = command.problem or kernel.run(line, rank)
+        line.command = command = read_command(line.text, rules.host)
+        line.tolerated = rules.host.keep_going or bool(loader.settings.keys() & {"-i", "-c"})
+        command.problem = command.problem or loader.run(line, rank)
         if command.problem and not line.tolerated and not rules.stop:
-            rules.stop, rules.loaded, rules.settings = line, kernel.listing(), dict(kernel.settings)
+            rules.stop, rules.loaded, rules.settings = line, loader.listing(), dict(loader.settings)
     if not rules.stop:
-        rules.loaded, rules.settings = kernel.listing(), kernel.settings
+        rules.loaded, rules.settings = loader.listing(), loader.settings
     return rules
 
 
-def parse_rules(text: str, target: Target, name: str = "the rules") -> RuleSet:
+def parse_rules(text: str, host: RuleHost, name: str = "the rules") -> RuleSet:
     """A rule file, or what `auditctl -l` printed."""
-    rules = RuleSet(name, target, crlf="\r\n" in text)
+    rules = RuleSet(name, host, crlf="\r\n" in text)
     rules.add_text(name, text)
     return _load(rules)
 
@@ -176,11 +176,11 @@ def _as_augenrules(lines: Iterable[Line]) -> Iterator[Line]:
     return (line for place in sorted(groups) for line in groups[place])
 
 
-def read_rules(path: str | Path, target: Target) -> RuleSet:
+def read_rules(path: str | Path, host: RuleHost) -> RuleSet:
     """A file, "-" for standard input, or a rules.d folder."""
     if not Path(path).is_dir():
-        return parse_rules(read_input(path, MAX_BYTES, verbatim=True), target, input_name(path))
-    rules = RuleSet(str(path), target)
+        return parse_rules(read_input(path, MAX_BYTES, verbatim=True), host, input_name(path))
+    rules = RuleSet(str(path), host)
     files = [file for file in Path(path).iterdir() if re.fullmatch(r"[^.].*\.rules", file.name)]
     if not files:
         raise AuditlensError(f"{path} has no *.rules files")

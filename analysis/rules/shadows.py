@@ -7,18 +7,18 @@ from itertools import combinations, islice
 from pathlib import PurePosixPath
 
 from auditlens.analysis.rules.calls import reach
-from auditlens.analysis.rules.logic import Conditions, conditions, possible
+from auditlens.analysis.rules.host import RuleHost
 from auditlens.analysis.rules.model import Field, Rule
 from auditlens.analysis.rules.ruleset import Line
-from auditlens.analysis.rules.target import Target
+from auditlens.analysis.rules.solver import Conditions, conditions, possible
 
 # These limits keep the time linear. Past them, a shadow may go unnoticed.
 _MOST_SUBSETS, _MOST_VARIANTS = 64, 16
 
 
-def is_dead(rule: Rule, target: Target) -> bool:
+def is_dead(rule: Rule, host: RuleHost) -> bool:
     """No event at all can match it."""
-    return not reach(rule, target.machine, target.compat) or not possible(conditions(rule))
+    return not reach(rule, host.machine, host.compat) or not possible(conditions(rule))
 
 
 def _exact(wanted: Conditions) -> Conditions:
@@ -47,13 +47,13 @@ class Shadows:
     is nearly always so, but a link or a mount can lead around it.
     """
 
-    def __init__(self, target: Target, nested: bool = False) -> None:
-        self._target, self._nested = target, nested
+    def __init__(self, host: RuleHost, nested: bool = False) -> None:
+        self._host, self._nested = host, nested
         # By the conditions that name one value, then by the others: the calls covered, and by what.
         self._earlier: dict[Conditions, dict[Conditions, list[tuple[int, Line]]]] = {}
 
     def _reach(self, rule: Rule) -> int:
-        return reach(rule, self._target.machine, self._target.compat)
+        return reach(rule, self._host.machine, self._host.compat)
 
     def add(self, line: Line) -> None:
         if line.rule.hashed and not self._nested:

@@ -6,19 +6,19 @@ from collections.abc import Mapping
 
 from auditlens.analysis.rules import auditctl, calls
 from auditlens.analysis.rules.command import escape
+from auditlens.analysis.rules.host import RuleHost
 from auditlens.analysis.rules.model import ALL_SYSCALLS, Field, Rule, syscalls_in
-from auditlens.analysis.rules.target import Target
 from auditlens.analysis.rules.text import format_field, rule_abi
 
 
-def _syscall_options(rule: Rule, target: Target) -> list[str]:
+def _syscall_options(rule: Rule, host: RuleHost) -> list[str]:
     if rule.mask == ALL_SYSCALLS:
         return ["-S all"]
-    version = min(target.auditctl or auditctl.OLDEST, auditctl.OLDEST)
-    table = auditctl.syscall_names(rule_abi(rule, target.machine), version)
+    version = min(host.auditctl or auditctl.OLDEST, auditctl.OLDEST)
+    table = auditctl.syscall_names(rule_abi(rule, host.machine), version)
     # A rule with no arch serves both ABIs. Numbers that are there for 32-bit calls go first, which
     # also stops auditctl from warning of a mismatch.
-    foreign = 0 if rule.field("arch") else rule.mask & ~calls.reach(rule, target.machine)
+    foreign = 0 if rule.field("arch") else rule.mask & ~calls.reach(rule, host.machine)
     lists = (
         map(str, syscalls_in(foreign)),
         (table.get(number, str(number)) for number in syscalls_in(rule.mask & ~foreign)),
@@ -26,9 +26,9 @@ def _syscall_options(rule: Rule, target: Target) -> list[str]:
     return [f"-S {text}" for text in map(",".join, lists) if text]
 
 
-def spell(rule: Rule, target: Target, spelling: Mapping[Field, str]) -> str:
+def spell(rule: Rule, host: RuleHost, spelling: Mapping[Field, str]) -> str:
     """Fields keep their `spelling`, and so the names of users."""
-    words, pending = [f"-a {rule.action},exit"], _syscall_options(rule, target)
+    words, pending = [f"-a {rule.action},exit"], _syscall_options(rule, host)
     fields = [field for field in rule.fields if field.name != "key"]
     last_arch = max((n for n, field in enumerate(fields) if field.name == "arch"), default=-1)
     for position, field in enumerate(fields):

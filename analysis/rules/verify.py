@@ -14,7 +14,9 @@ from typing import NamedTuple
 from auditlens.analysis.rules import calls
 from auditlens.analysis.rules.calls import Call
 from auditlens.analysis.rules.cost import hides_every_task
-from auditlens.analysis.rules.logic import (
+from auditlens.analysis.rules.model import ALL_SYSCALLS
+from auditlens.analysis.rules.ruleset import Line, RuleSet
+from auditlens.analysis.rules.solver import (
     Conditions,
     Event,
     Undecided,
@@ -23,8 +25,6 @@ from auditlens.analysis.rules.logic import (
     holds_for,
     possible,
 )
-from auditlens.analysis.rules.model import ALL_SYSCALLS
-from auditlens.analysis.rules.ruleset import Line, RuleSet
 
 MOST_DIFFERENCES = 5
 _MOST_WORK = 30_000_000  # rules looked at in searches, which bounds the time
@@ -84,7 +84,7 @@ def lines_by_call(rules: RuleSet, among: int) -> dict[Call, list[Line]]:
     expanded: dict[int, list[list[Line]]] = {}
     for line in () if hides_every_task(rules.rules) else rules.loaded:
         if line.rule.list == "exit":
-            bits = calls.reach(line.rule, rules.target.machine, rules.target.compat) & among
+            bits = calls.reach(line.rule, rules.host.machine, rules.host.compat) & among
             if bits not in expanded:
                 expanded[bits] = [found[call] for call in calls.calls_in(bits)]
             for lines in expanded[bits]:
@@ -202,7 +202,7 @@ class _Checker:
 
 
 def _calls_to_check(old: RuleSet, new: RuleSet) -> int:
-    machine = old.target.machine
+    machine = old.host.machine
     bits = calls.known_calls(machine)
     for rule in (*old.rules, *new.rules):
         if rule.mask != ALL_SYSCALLS:
@@ -234,7 +234,7 @@ def _beyond_exit_rules(old: RuleSet, new: RuleSet, result: Verification) -> None
     if (
         len(
             {
-                any(calls.enables_signal_records(r, old.target.machine) for r in side.rules)
+                any(calls.enables_signal_records(r, old.host.machine) for r in side.rules)
                 for side in (old, new)
             }
         )
@@ -246,7 +246,7 @@ def _beyond_exit_rules(old: RuleSet, new: RuleSet, result: Verification) -> None
 
 
 def verify(old: RuleSet, new: RuleSet) -> Verification:
-    machine = old.target.machine
+    machine = old.host.machine
     checker, among = _Checker(machine), _calls_to_check(old, new)
     before, after = lines_by_call(old, among), lines_by_call(new, among)
     special = calls.named(" ".join([*calls.OPEN_FLAGS, "socketcall exit exit_group"]), machine)

@@ -11,7 +11,10 @@ from itertools import islice
 from auditlens.analysis.rules import calls
 from auditlens.analysis.rules.calls import Call
 from auditlens.analysis.rules.cost import hides_every_task
-from auditlens.analysis.rules.logic import (
+from auditlens.analysis.rules.model import LABEL_FIELDS, UNSET
+from auditlens.analysis.rules.ruleset import Line, RuleSet
+from auditlens.analysis.rules.shadows import Shadows, is_dead
+from auditlens.analysis.rules.solver import (
     Event,
     Undecided,
     conditions,
@@ -20,9 +23,6 @@ from auditlens.analysis.rules.logic import (
     needs_file,
     value_of,
 )
-from auditlens.analysis.rules.model import LABEL_FIELDS, UNSET
-from auditlens.analysis.rules.ruleset import Line, RuleSet
-from auditlens.analysis.rules.shadows import Shadows, is_dead
 from auditlens.analysis.rules.verify import lines_by_call, steps_at
 
 Case = tuple[Call, Event]
@@ -34,11 +34,11 @@ _SHORT_LIST = 8  # a rule with no more calls than this gets them all
 
 def can_match(rules: RuleSet) -> list[Line]:
     """The exit rules that are not dead or shadowed, and need no security module's label."""
-    shadows, found = Shadows(rules.target, nested=True), []
+    shadows, found = Shadows(rules.host, nested=True), []
     for line in () if hides_every_task(rules.rules) else rules.loaded:
         if (rule := line.rule).list == "exit":
             labelled = any(field.name in LABEL_FIELDS for field in rule.fields)
-            if not (labelled or is_dead(rule, rules.target) or shadows.hiding(rule)):
+            if not (labelled or is_dead(rule, rules.host) or shadows.hiding(rule)):
                 found.append(line)
             shadows.add(line)
     return found
@@ -53,7 +53,7 @@ def _near_misses(call: Call, event: Event) -> Iterator[Case]:
 
 class _Planner:
     def __init__(self, rules: RuleSet) -> None:
-        self.target, self.machine = rules.target, rules.target.machine
+        self.host, self.machine = rules.host, rules.host.machine
         self.rivals = lines_by_call(rules, calls.known_calls(self.machine))
         self.shapes: set[tuple[int, bool]] = set()
 
@@ -69,7 +69,7 @@ class _Planner:
         return None
 
     def cases(self, line: Line) -> Iterator[Case]:
-        bits = calls.reach(line.rule, self.machine, self.target.compat) & calls.known_calls(
+        bits = calls.reach(line.rule, self.machine, self.host.compat) & calls.known_calls(
             self.machine
         )
         if needs_file(conditions(line.rule)):

@@ -7,9 +7,9 @@ import pytest
 
 from auditlens.analysis.rules import calls
 from auditlens.analysis.rules.calls import Call
-from auditlens.analysis.rules.rewritten import optimize
+from auditlens.analysis.rules.host import RuleHost
+from auditlens.analysis.rules.optimize import optimize
 from auditlens.analysis.rules.ruleset import read_rules
-from auditlens.analysis.rules.target import Target
 from auditlens.lab.audit import start_auditd
 from auditlens.lab.trial.plan import loadable_text, scene_for
 from auditlens.lab.trial.run import auditctl_version, compare_events, run_passes
@@ -35,8 +35,8 @@ def version(guest):
     start_auditd(guest)
 
 
-def assert_read_as_the_kernel_has_it(guest, path, target):
-    rules = read_rules(path, target)
+def assert_read_as_the_kernel_has_it(guest, path, host):
+    rules = read_rules(path, host)
     (done,) = run_passes(guest, scene_for([rules]), [loadable_text(rules)])
     tried = [line for line in rules.lines if line not in rules.unread]
     assert [rules.lines[n - 2].text for n in done.failed] == [n.text for n in tried if n.complaint]
@@ -44,7 +44,7 @@ def assert_read_as_the_kernel_has_it(guest, path, target):
 
 
 def assert_logs_the_same(guest, old, fast=False):
-    new = rules_of(optimize(old, fast).text, **vars(old.target))
+    new = rules_of(optimize(old, fast).text, **vars(old.host))
     trial = compare_events(guest, old, new)
     assert (trial.mismatches, trial.misread) == ([], [])
     return trial
@@ -59,7 +59,7 @@ def message_types(guest):
 
     def number(kind, name):
         if kind != "msgtype":
-            return Target().number(kind, name)
+            return RuleHost().number(kind, name)
         return int(guest.check(f'python3 -Sc "{script}" {name}'))
 
     return cache(number)
@@ -67,7 +67,7 @@ def message_types(guest):
 
 @BOTH_AUDITCTLS
 def test_awkward_lines_are_read_as_auditctl_reads_them(guest, version):
-    assert_read_as_the_kernel_has_it(guest, FIXTURES / "awkward.rules", Target(auditctl=version))
+    assert_read_as_the_kernel_has_it(guest, FIXTURES / "awkward.rules", RuleHost(auditctl=version))
 
 
 @pytest.mark.slow
@@ -75,16 +75,16 @@ def test_awkward_lines_are_read_as_auditctl_reads_them(guest, version):
 def test_public_sets_are_read_as_auditctl_reads_them(guest, version):
     number = message_types(guest)
     for name in PUBLIC_SETS:
-        target = Target(auditctl=version, keep_going=True, number=number)
-        assert_read_as_the_kernel_has_it(guest, shared(f"rules/{name}"), target)
+        host = RuleHost(auditctl=version, keep_going=True, number=number)
+        assert_read_as_the_kernel_has_it(guest, shared(f"rules/{name}"), host)
 
 
 @pytest.mark.slow
 @BOTH_AUDITCTLS
 @pytest.mark.parametrize("name", PUBLIC_SETS)
 def test_public_sets_log_the_same_once_optimised(guest, version, name, record_property):
-    target = Target(auditctl=version, keep_going=True, number=message_types(guest))
-    trial = assert_logs_the_same(guest, read_rules(shared(f"rules/{name}"), target))
+    host = RuleHost(auditctl=version, keep_going=True, number=message_types(guest))
+    trial = assert_logs_the_same(guest, read_rules(shared(f"rules/{name}"), host))
     record_property(
         "trial", f"{trial.calls} calls, {trial.events} events, {len(trial.exercised)} rules"
     )

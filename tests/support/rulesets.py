@@ -2,8 +2,8 @@
 
 import random
 
+from auditlens.analysis.rules.host import RuleHost
 from auditlens.analysis.rules.ruleset import parse_rules
-from auditlens.analysis.rules.target import Target
 
 DIRECTORIES = ("/srv/", "/srv/app/", "/opt/")
 FILES = ("/srv/app/conf", "/opt/tool", "/etc/secret")
@@ -17,8 +17,8 @@ CONDITIONS = (
 )  # fmt: skip
 
 
-def rules_of(text, **target):
-    return parse_rules(text, Target(**{"auditctl": (3, 0, 9), **target}), "f")
+def rules_of(text, **host):
+    return parse_rules(text, RuleHost(**{"auditctl": (3, 0, 9), **host}), "f")
 
 
 def _line(rng, conditions):

@@ -13,7 +13,7 @@ def source(tmp_path):
     ignore = shutil.ignore_patterns(
         ".*", "build", "out", "objects", "bin", "dist", "shipped", "syscalls.json", "*.egg-info"
     )
-    return shutil.copytree(ROOT, tmp_path / "source", ignore=ignore)
+    return shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=ignore)
 
 
 def install(source, target, **environment):

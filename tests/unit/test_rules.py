@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from auditlens.analysis import syscalls
 from auditlens.analysis.rules.calls import Call
 from auditlens.analysis.rules.cost import ListCost
+from auditlens.analysis.rules.host import RuleHost
 from auditlens.analysis.rules.lint import lint
 from auditlens.analysis.rules.model import UNSET
-from auditlens.analysis.rules.rewritten import optimize
+from auditlens.analysis.rules.optimize import optimize
 from auditlens.analysis.rules.ruleset import read_rules
-from auditlens.analysis.rules.target import Target
 from auditlens.analysis.rules.text import format_rule
 from auditlens.analysis.rules.verify import lines_by_call, outcome, steps_at, verify
 from support.rulesets import CALLS, DIRECTORIES, FILES, WRONG_REWRITES, random_rules, rules_of
@@ -21,7 +21,7 @@ SEEDS = st.integers(0, 10**6)
 
 
 def optimised(rules, fast=False):
-    return rules_of(optimize(rules, fast).text, **vars(rules.target))
+    return rules_of(optimize(rules, fast).text, **vars(rules.host))
 
 
 def outcomes(rules):
@@ -70,7 +70,7 @@ def test_a_listing_reads_back_as_the_same_rules(seed):
     texts = [format_rule(rule, "x86_64").replace("/ -p", " -p") for rule in rules]  # as -w does
     again = rules_of(
         "\n".join(["-i", *texts]),
-        kind=lambda path, used: Target().kind(path, used or f"{path}/" in DIRECTORIES),
+        kind=lambda path, used: RuleHost().kind(path, used or f"{path}/" in DIRECTORIES),
     )
     assert [format_rule(rule, "x86_64") for rule in again.rules] == list(dict.fromkeys(texts))
 
@@ -124,7 +124,7 @@ def test_a_folder_is_read_in_the_order_of_augenrules(tmp_path):
     }.items():
         (tmp_path / f"{name}.rules").write_text(text)
     (tmp_path / "5-old.rules.bak").write_text("-w /never")
-    lines = read_rules(tmp_path, Target()).lines
+    lines = read_rules(tmp_path, RuleHost()).lines
     assert [line.text for line in lines] == ["-D", "-b 2", "-w /a", "-w /b", "-w /z", "-e 2"]
 
 

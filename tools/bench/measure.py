@@ -15,8 +15,8 @@ from typing import Any
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.perfstat import EVENTS, PerfStat, parse_perf_stat
 from auditlens.analysis.schema import Bench
-from auditlens.bench.native import binary, run_json
 from auditlens.host import facts
+from auditlens.native import binary, run_json
 
 METRICS = ("ns", *EVENTS)
 SECONDS_PER_REPEAT = 0.2

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from auditlens.analysis import syscalls
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.placement import even_positions, recorded_positions
-from auditlens.analysis.schema import Layout, Record
-from auditlens.analysis.skew import HIGHEST_SYSCALL, USUAL_LAYOUT, Geometry, record_addresses
-from auditlens.bench.native import binary, run_json
+from auditlens.analysis.schema import Record, StructOffsets
+from auditlens.analysis.skew import HIGHEST_SYSCALL, USUAL_STRUCT, Geometry, record_addresses
+from auditlens.native import binary, run_json
 
 LEAST_SECONDS = 3.0  # another thread on the same core shares the L1d, and comes and goes
 
@@ -23,21 +23,21 @@ class Walk:
 
     addresses: Sequence[int]
     syscall: int
-    layout: Layout
+    struct_offsets: StructOffsets
     covers: Sequence[bool]  # for each entry, whether its rule covers the syscall
 
     @classmethod
     def of_addresses(cls, addresses: Sequence[int], syscall: int) -> Walk:
-        return cls(addresses, syscall, USUAL_LAYOUT, [False] * len(addresses))
+        return cls(addresses, syscall, USUAL_STRUCT, [False] * len(addresses))
 
     @classmethod
     def of_record(cls, record: Record, syscall: str) -> Walk:
         number = syscall_number(syscall, record["kernel"]["arch"])
         covers = [bool(int(entry["mask"], 16) >> number & 1) for entry in record["entries"] or []]
-        return cls(record_addresses(record), number, record["layout"] or USUAL_LAYOUT, covers)
+        return cls(record_addresses(record), number, record["layout"] or USUAL_STRUCT, covers)
 
     def program_input(self, geometry: Geometry) -> str:
-        size, offsets = self.layout["entry_size"], self.layout["offsets"]
+        size, offsets = self.struct_offsets["entry_size"], self.struct_offsets["offsets"]
         node, word = offsets["list"], offsets["mask"] + self.syscall // 32 * 4
         if abs(word - node) < 8 or word + 4 > size:
             raise AuditlensError("the record's struct layout is impossible")

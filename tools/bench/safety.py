@@ -11,8 +11,8 @@ from auditlens.analysis import syscalls
 from auditlens.analysis.rules.match import OF_A_FILE, may_log
 from auditlens.analysis.rules.model import Rule
 from auditlens.analysis.rules.text import format_rule
-from auditlens.bench.native import binary
 from auditlens.host.identity import own_credentials
+from auditlens.native import binary
 
 
 def _own_facts() -> dict[str, int | str | None]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.inputs import read_input
-from auditlens.bench.native import binary, run_json
+from auditlens.native import binary, run_json
 
 WORKING_SETS = (16 << 10, 1 << 20, 32 << 20)
 LINES_PER_CALL = (16, 128, 1024, 8192, 65536)  # of work between two syscalls; this sets the rate

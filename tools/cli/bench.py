@@ -13,7 +13,7 @@ from auditlens.bench.measure import Measurement, Runner
 from auditlens.bench.safety import flood_risk
 from auditlens.bench.workloads import WORKLOADS, scratch_tree, unavailable
 from auditlens.cli.common import add_json, bounded, count, emit, warn
-from auditlens.cli.watch import check_command
+from auditlens.cli.window import check_command
 from auditlens.gate import Gate, programs, work
 from auditlens.host import facts
 from auditlens.host.probing import Undisturbed

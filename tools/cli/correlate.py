@@ -20,9 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from auditlens.analysis.correlate import correlate
-    from auditlens.report.correlation import correlation_lines, finding
+    from auditlens.report.correlation import conclusion, correlation_lines
 
     pairs = correlate(open_boots(args.paths, args.decimal, args.replay))
-    lines = [*paragraph(finding(pairs)), "", *correlation_lines(pairs)]
+    lines = [*paragraph(conclusion(pairs)), "", *correlation_lines(pairs)]
     emit(args, {"pairs": [asdict(pair) for pair in pairs]}, lines)
     return 0

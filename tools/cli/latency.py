@@ -4,7 +4,7 @@ import argparse
 from contextlib import ExitStack
 
 from auditlens.cli.common import add_backend, add_json, add_probe, add_wish, warn
-from auditlens.cli.watch import Window, add_window
+from auditlens.cli.window import Window, add_window
 from auditlens.gate import Gate, work
 from auditlens.gate.checks import require_rules_to_measure
 from auditlens.host import checks, probing
@@ -41,6 +41,6 @@ def run(args: argparse.Namespace) -> int:
                 lambda: window.observe(args.duration), family_only=bool(args.command)
             )
             if not latency["samples"]:
-                checks.insist(checks.context_finding(reader.context_address))
+                checks.insist(checks.check_context(reader.context_address))
             window.deliver(args, latency, latency_lines(latency))
     return 0

@@ -33,7 +33,7 @@ def add_layout(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_layout(args: argparse.Namespace) -> GivenLayout:
+def read_offsets(args: argparse.Namespace) -> GivenLayout:
     name, text = input_name(args.file), read_input(args.file)
     if not text.lstrip().startswith("{"):
         return GivenLayout(parse_addresses(text, name, args.boot), None, facts.l1d_geometry())

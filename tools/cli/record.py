@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--duration",
         type=seconds,
-        default=recorder.Options.duration,
+        default=recorder.RecordOptions.duration,
         metavar="S",
         help="seconds to time the walk (default: %(default)s)",
     )
@@ -65,7 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
 
 
-def _collect(options: recorder.Options, redact: bool) -> Record:
+def _collect(options: recorder.RecordOptions, redact: bool) -> Record:
     record = recorder.collect(options)
     if redact:
         recorder.redact(record)
@@ -78,7 +78,7 @@ def run(args: argparse.Namespace) -> int:
     if (args.if_changed or args.keep) and not store.is_folder(args.output):
         raise AuditlensError("--if-changed and --keep need a folder", "give -o DIR")
     saved = (read_saved(args.perf_stat, args), args.calls) if args.perf_stat else None
-    options = recorder.Options(
+    options = recorder.RecordOptions(
         args.duration,
         args.label,
         args.probe,

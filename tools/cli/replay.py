@@ -10,7 +10,7 @@ from auditlens.analysis.schema import Record
 from auditlens.analysis.skew import Geometry, analyse_layout, record_geometries
 from auditlens.bench.replay import Walk, replay, replay_cpu, syscall_number
 from auditlens.cli.common import add_json, emit, warn
-from auditlens.cli.layouts import add_layout, read_layout
+from auditlens.cli.layouts import add_layout, read_offsets
 from auditlens.host import facts
 from auditlens.report.text import paragraph, plural
 
@@ -55,7 +55,7 @@ def replay_records(records: Mapping[str, Record]) -> dict[str, tuple[float, floa
 
 
 def run(args: argparse.Namespace) -> int:
-    given = read_layout(args)
+    given = read_offsets(args)
     if not given.addresses:
         raise AuditlensError("the exit list is empty, so there is no walk to time")
     if given.record:
@@ -64,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
         walk = Walk.of_addresses(given.addresses, syscall_number(args.syscall, platform.machine()))
     geometry, warnings = _geometry_here([given.record] if given.record else [])
     ((recorded, even),) = replay([walk], geometry)
-    skew = analyse_layout(walk.addresses, geometry, walk.layout)
+    skew = analyse_layout(walk.addresses, geometry, walk.struct_offsets)
 
     if recorded > even * (1 + NOISE):
         verdict = f"This layout costs {recorded - even:,.0f} ns per syscall more than an even one."

@@ -9,13 +9,13 @@ from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.inputs import read_input
 from auditlens.analysis.rules import lint as linter
 from auditlens.analysis.rules.cost import ListCost
-from auditlens.analysis.rules.rewritten import FAST_GIVES_UP, optimize
+from auditlens.analysis.rules.optimize import FAST_GIVES_UP, optimize
 from auditlens.analysis.rules.ruleset import RuleSet, parse_rules, read_rules
 from auditlens.analysis.rules.text import format_rule
 from auditlens.analysis.rules.verify import Verification, verify
 from auditlens.cli.common import add_command, add_json, emit, say, show_json, warn
 from auditlens.cli.lab import add_kernel, add_timeout
-from auditlens.cli.rule_target import Setting, add_target, read_setting
+from auditlens.cli.rule_options import Setting, add_host_options, read_setting
 from auditlens.files import write_atomically
 from auditlens.host import netlink
 from auditlens.lab.guest import Guest
@@ -105,14 +105,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     for action, run in zip(actions.values(), (run_lint, run_cost, run_optimize, run_verify)):
         add_json(action)
-        add_target(action)
+        add_host_options(action)
         action.set_defaults(run=run)
 
 
 def _loaded(args: argparse.Namespace, setting: Setting) -> list[str] | None:
-    target, asked = setting.target, args.loaded is not None
+    host, asked = setting.host, args.loaded is not None
     if args.loaded:
-        rules = parse_rules(f"-i\n{read_input(args.loaded, verbatim=True)}", target).rules
+        rules = parse_rules(f"-i\n{read_input(args.loaded, verbatim=True)}", host).rules
     elif not asked and not Path(args.file).absolute().is_relative_to("/etc/audit"):
         return None
     elif setting.record:
@@ -129,12 +129,12 @@ def _loaded(args: argparse.Namespace, setting: Setting) -> list[str] | None:
                 ) from error
             warn(f"the loaded rules were not compared: {error.strerror}")
             return None
-    return [format_rule(rule, target.machine) for rule in rules]
+    return [format_rule(rule, host.machine) for rule in rules]
 
 
 def run_lint(args: argparse.Namespace) -> int:
     setting = read_setting(args)
-    rules = read_rules(args.file, setting.target)
+    rules = read_rules(args.file, setting.host)
     found = [
         f
         for f in linter.lint(rules, setting.capacity, _loaded(args, setting))
@@ -143,7 +143,7 @@ def run_lint(args: argparse.Namespace) -> int:
     result = {
         "findings": [asdict(f) for f in found],
         "rules": len(rules.rules),
-        "assumptions": setting.target.assumptions,
+        "assumptions": setting.host.assumptions,
     }
     emit(args, result, views.lint_lines(found, rules))
     return int(any(f.severity == "error" or not args.errors_only for f in found))
@@ -153,13 +153,13 @@ def run_cost(args: argparse.Namespace) -> int:
     setting = read_setting(args)
     if setting.record and not setting.rates:
         warn(f"{args.record} holds no syscall rates; `top -o` records them")
-    cost = ListCost(setting.read(args.file).rules, setting.target.machine, setting.rates)
+    cost = ListCost(setting.read(args.file).rules, setting.host.machine, setting.rates)
     result = {
         **cost.as_json(),
         "capacity": setting.capacity,
-        "assumptions": setting.target.assumptions,
+        "assumptions": setting.host.assumptions,
     }
-    emit(args, result, views.cost_lines(cost, setting.capacity, setting.target, args.all))
+    emit(args, result, views.cost_lines(cost, setting.capacity, setting.host, args.all))
     return 0
 
 
@@ -188,7 +188,7 @@ def run_optimize(args: argparse.Namespace) -> int:
     data = result.text.encode(errors="surrogateescape")
     summary, lines = (
         views.optimized_json(result),
-        views.optimized_lines(result, setting.capacity, setting.target),
+        views.optimized_lines(result, setting.capacity, setting.host),
     )
     if args.output != "-":
         write_atomically(
@@ -207,9 +207,9 @@ def run_optimize(args: argparse.Namespace) -> int:
 def _in_the_lab(
     args: argparse.Namespace, old: RuleSet, new: RuleSet, check: Verification
 ) -> LabResult:
-    if old.target.machine != "x86_64":
+    if old.host.machine != "x86_64":
         raise AuditlensError("--lab tries x86-64 rules only", "leave it out for the static check")
-    machine = Machine(args.kernel, args.userland or userland_for(old.target.auditctl), icount=True)
+    machine = Machine(args.kernel, args.userland or userland_for(old.host.auditctl), icount=True)
     say(f"trying both on Linux {args.kernel}; this takes a few minutes")
     with Guest(machine, args.timeout) as guest:
         trial = compare_events(guest, old, new, [(d.call, d.event) for d in check.differences])
@@ -224,9 +224,9 @@ def _in_the_lab(
 def run_verify(args: argparse.Namespace) -> int:
     setting = read_setting(args)
     old = setting.read(args.old)
-    new = Setting(old.target, setting.record).read(args.new)
+    new = Setting(old.host, setting.record).read(args.new)
     check = verify(old, new)
     lab = _in_the_lab(args, old, new, check) if args.lab else None
-    result = verification_json(check, lab, setting.target)
-    emit(args, result, verification_lines(check, lab, setting.target))
+    result = verification_json(check, lab, setting.host)
+    emit(args, result, verification_lines(check, lab, setting.host))
     return int(result["verdict"] != "equivalent")

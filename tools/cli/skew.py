@@ -4,7 +4,7 @@ import argparse
 
 from auditlens.analysis.skew import analyse_layout, analyse_record
 from auditlens.cli.common import add_json, count, emit
-from auditlens.cli.layouts import add_layout, override, read_layout
+from auditlens.cli.layouts import add_layout, override, read_offsets
 from auditlens.report.skew import skew_lines
 
 EXAMPLE = "auditlens skew boot-001.json\nauditlens skew addresses.txt --sets 64 --ways 12"
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    given = read_layout(args)
+    given = read_offsets(args)
     geometry = override(given.geometry, sets=args.sets, ways=args.ways, line=args.line)
     recorded = analyse_record(given.record, geometry) if given.record else None
     skew = recorded or analyse_layout(given.addresses, geometry)

@@ -9,12 +9,12 @@ from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 
-from auditlens.analysis.profile.schema import Profile
 from auditlens.analysis.profile.stall import Judgement
+from auditlens.analysis.profile_schema import Profile
 from auditlens.cli.common import add_btf, add_json, add_probe, add_wish, bounded, count, say, show
-from auditlens.cli.watch import DEFAULT_SECONDS, Window, add_window
+from auditlens.cli.window import DEFAULT_SECONDS, Window, add_window
 from auditlens.report.profile import profile_lines
-from auditlens.top.options import Options
+from auditlens.top.options import TopOptions
 from auditlens.top.scope import Scope
 from auditlens.top.session import READ_SECONDS, Session
 from auditlens.top.summary import Summariser
@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--budget",
         type=bounded(float, 0.1, 50),
-        default=Options.budget,
+        default=TopOptions.budget,
         metavar="PERCENT",
         help="how much of a CPU the tool may take (default: %(default)g)",
     )
@@ -78,7 +78,7 @@ def _save(profile: Profile, args: argparse.Namespace, command_runs: bool) -> Non
 
     # Probes and a benchmark would disturb a command that still runs, or a host that is stalled.
     calm = not command_runs and profile["verdict"] != "backlog"
-    options = recorder.Options(
+    options = recorder.RecordOptions(
         duration=0.2 if calm else 0,
         probe=args.probe,
         partial=True,
@@ -106,7 +106,7 @@ def _tell_early(found: Judgement, as_json: bool) -> None:
 def run(args: argparse.Namespace) -> int:
     scope = Scope(tuple(args.pid), args.cgroup, bool(args.command))
     budget = None if args.continuous else args.budget
-    options = Options(budget, args.probe, scope, args.btf, args.wish)
+    options = TopOptions(budget, args.probe, scope, args.btf, args.wish)
     # A command's own output would tear the screen.
     live = sys.stdout.isatty() and not (args.json or args.command) and bool(find_spec("rich"))
     seconds = args.duration or (math.inf if live or args.command else DEFAULT_SECONDS)

@@ -9,8 +9,8 @@ from auditlens import recorder
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.gate.decision import Wish
 from auditlens.analysis.schema import Latency, Record
-from auditlens.host.turns import own_turn
-from auditlens.top.options import Options
+from auditlens.host.recording_lock import recording_lock
+from auditlens.top.options import TopOptions
 from auditlens.top.session import Session
 from auditlens.top.summary import Summariser
 
@@ -65,16 +65,16 @@ class LiveHost:
 
     def __init__(self, seconds: float, btf: str | None, wish: Wish = Wish.AUTO) -> None:
         self._seconds, self._walks = seconds, Walks()
-        self._recording = recorder.Options(
+        self._recording = recorder.RecordOptions(
             LIVE_LATENCY_SECONDS, partial=True, btf=btf, own_loop=False, wish=wish
         )
-        self._profiling = Options(btf=btf, wish=wish, read_log=False)  # no metric names a rule
+        self._profiling = TopOptions(btf=btf, wish=wish, read_log=False)  # no metric names a rule
 
     def read(self) -> Reading:
         record = recorder.collect(self._recording)
         self._walks.add(record["latency"])
         try:
-            with own_turn(), Session(self._profiling) as running:
+            with recording_lock(), Session(self._profiling) as running:
                 running.start()
                 running.run(self._seconds)
                 running.stop()

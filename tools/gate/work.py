@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 
 from auditlens.analysis.gate.footprint import Calls, Work
-from auditlens.bench.native import binary
+from auditlens.native import binary
 
 KERNEL_BTF_PAGES = 1400  # sysfs gives a page for each read
 MOST_PROGRAMS = 24  # that `top`, `doctor` or `record` loads

@@ -18,72 +18,76 @@ CAP_SYS_ADMIN, CAP_AUDIT_CONTROL, CAP_PERFMON, CAP_BPF = 21, 30, 38, 39
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     status: str  # "ok", "warn", "fail" or "skipped"
     detail: str
     fix: str = ""
 
 
-Check = Callable[[], Finding]
+Check = Callable[[], CheckResult]
 
 
-def check_architecture() -> Finding:
+def check_architecture() -> CheckResult:
     if platform.machine() not in syscalls.COMPAT_ABI:
-        return Finding("fail", f"{platform.machine()} is not supported", "use x86_64 or aarch64")
-    return Finding("ok", f"Linux {platform.release()} on {platform.machine()}")
+        return CheckResult(
+            "fail", f"{platform.machine()} is not supported", "use x86_64 or aarch64"
+        )
+    return CheckResult("ok", f"Linux {platform.release()} on {platform.machine()}")
 
 
-def check_container() -> Finding:
+def check_container() -> CheckResult:
     for kind, initial in INITIAL_NAMESPACES.items():
         path = f"/proc/self/ns/{kind}"
         if os.path.exists(path) and os.stat(path).st_ino != initial:
-            return Finding(
+            return CheckResult(
                 "fail",
                 f"this is a container: audit answers only in the host's {kind} namespace",
                 "run on the host, or in a privileged container with --pid=host --userns=host",
             )
-    return Finding("ok", "in the host's namespaces")
+    return CheckResult("ok", "in the host's namespaces")
 
 
-def check_privileges() -> Finding:
+def check_privileges() -> CheckResult:
     found = re.search(r"CapEff:\s*(\w+)", read_text("/proc/self/status") or "")
     held = {bit for bit in range(64) if found and int(found[1], 16) >> bit & 1}
     if CAP_AUDIT_CONTROL in held and (CAP_SYS_ADMIN in held or {CAP_BPF, CAP_PERFMON} <= held):
-        return Finding("ok", "may read audit rules and load BPF programs")
+        return CheckResult("ok", "may read audit rules and load BPF programs")
     if os.geteuid():
-        return Finding("fail", "not root: reading audit rules and loading BPF need it", "use sudo")
-    return Finding(
+        return CheckResult(
+            "fail", "not root: reading audit rules and loading BPF need it", "use sudo"
+        )
+    return CheckResult(
         "fail",
         "root here lacks capabilities, as in a container",
         "grant CAP_AUDIT_CONTROL, CAP_BPF, CAP_PERFMON and CAP_SYSLOG",
     )
 
 
-def check_lockdown() -> Finding:
+def check_lockdown() -> CheckResult:
     if "[confidentiality]" in (read_text("/sys/kernel/security/lockdown") or ""):
-        return Finding(
+        return CheckResult(
             "fail",
             "kernel lockdown is in confidentiality mode, which forbids reading kernel memory",
             "boot with lockdown=integrity, or try the rules with `auditlens lab run`",
         )
-    return Finding("ok", "BPF may read kernel memory")
+    return CheckResult("ok", "BPF may read kernel memory")
 
 
-def check_symbols() -> Finding:
+def check_symbols() -> CheckResult:
     if not any(symbols.audit_symbols().values()):
         level = read_text("/proc/sys/kernel/kptr_restrict")
-        return Finding(
+        return CheckResult(
             "fail",
             f"kernel addresses are hidden (kernel.kptr_restrict is {level})",
             "run `sysctl kernel.kptr_restrict=1`" if level == "2" else "grant CAP_SYSLOG",
         )
-    return Finding("ok", "kernel addresses are visible")
+    return CheckResult("ok", "kernel addresses are visible")
 
 
-def context_finding(own_context: int) -> Finding:
+def check_context(own_context: int) -> CheckResult:
     if own_context:
-        return Finding("ok", "new processes get an audit context")
-    return Finding(
+        return CheckResult("ok", "new processes get an audit context")
+    return CheckResult(
         "fail",
         "this process has no audit context, so its syscalls walk no rules",
         "a never,task rule matches it, or audit was first enabled after it started",
@@ -94,9 +98,9 @@ ACCESS: tuple[Check, ...] = (check_architecture, check_container, check_privileg
 TRACING: tuple[Check, ...] = (check_lockdown, check_symbols)
 
 
-def insist(finding: Finding) -> None:
-    if finding.status == "fail":
-        raise AuditlensError(finding.detail, finding.fix)
+def insist(result: CheckResult) -> None:
+    if result.status == "fail":
+        raise AuditlensError(result.detail, result.fix)
 
 
 def require(checks: Iterable[Check]) -> None:

@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
-from auditlens.analysis.profile.schema import Consumer
+from auditlens.analysis.profile_schema import Consumer
 from auditlens.host import tasks
 from auditlens.host.facts import read_text
 from auditlens.host.requests import NETLINK_AUDIT

@@ -12,7 +12,7 @@ from pathlib import Path
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.schema import Cache, Cpu, Kernel, MachineInfo, Slab
 from auditlens.analysis.skew import Geometry
-from auditlens.bench.native import binary, run_program
+from auditlens.native import binary, run_program
 
 CPU_DIR = Path("/sys/devices/system/cpu")
 SLAB_ARGUMENT = re.compile(r"sl[au]b_|init_on_(alloc|free)|kasan|kfence")

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from auditlens.host.facts import read_text
-from auditlens.host.turns import LOCK_DIR
+from auditlens.host.recording_lock import LOCK_DIR
 
 MARK = f"{LOCK_DIR}/probing"
 TRACED = "/sys/kernel/tracing/enabled_functions"  # kprobes and fentry both show here

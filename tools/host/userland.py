@@ -12,7 +12,7 @@ import stat
 import subprocess
 from contextlib import suppress
 
-from auditlens.analysis.rules.target import DIRECTORY, FILE
+from auditlens.analysis.rules.host import DIRECTORY, FILE
 
 
 def auditctl_version() -> str | None:

@@ -30,7 +30,7 @@ class Result:
     stderr: str
 
 
-class _Line:
+class _JsonSocket:
     """A socket that carries one JSON message per line."""
 
     def __init__(self, end: socket.socket) -> None:
@@ -82,7 +82,7 @@ class Guest:
             stack.callback(self.kill)
             if self._killed:
                 self.kill()
-            self._channel, self._monitor = _Line(channel), _Line(monitor)
+            self._channel, self._monitor = _JsonSocket(channel), _JsonSocket(monitor)
             with self._watchdog("booting", self.timeout) as deadline:
                 self._channel.receive(deadline)
             (folder / "initramfs").unlink(missing_ok=True)

@@ -6,13 +6,13 @@ It is an initramfs, so a guest needs no kernel module and any kernel image will 
 from __future__ import annotations
 
 import hashlib
-import importlib
 import os
 import platform
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import auditlens
 from auditlens.lab.cache import cached, require, run_tool
 from auditlens.lab.debian import Archive, unpack
 
@@ -103,13 +103,10 @@ def write_initramfs(
 ) -> Path:
     """Append this copy of auditlens, the init script and `files` to some cpio archives."""
     root = folder / "payload"
-    for package in ("auditlens", "auditlens.analysis", "auditlens.bpf"):
-        shutil.copytree(
-            importlib.import_module(package).__path__[0],
-            root.joinpath("opt", *package.split(".")),
-            ignore=shutil.ignore_patterns("__pycache__"),
-            dirs_exist_ok=True,
-        )
+    # In a clone, this follows the links to analysis/ and bpf/.
+    shutil.copytree(
+        auditlens.__path__[0], root / "opt/auditlens", ignore=shutil.ignore_patterns("__pycache__")
+    )
     compile_python(suite, [root / "opt"])
     if not (root / "opt/auditlens/bench/bin" / arch).exists():
         _cross_compile_loop(root / "opt/auditlens/bench", arch)

@@ -43,7 +43,7 @@ def system_python() -> str | None:
     return None
 
 
-class _Array:
+class _BccArray:
     def __init__(self, owner: BccProgram, name: str) -> None:
         self._ask, self._name = owner.ask, name
 
@@ -121,8 +121,8 @@ class BccProgram:
         for name in ("rows", "losses"):
             self.ask("clear", name)
 
-    def map(self, name: str) -> _Array:
-        return _Array(self, name)
+    def map(self, name: str) -> _BccArray:
+        return _BccArray(self, name)
 
     def run(self, program: str) -> None:
         raise BpfError("BCC cannot run a program on demand")

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.rules.model import ACTIONS, KEY_SEPARATOR, Rule
-from auditlens.analysis.schema import MAX_ENTRIES, Collector, Layout
+from auditlens.analysis.schema import MAX_ENTRIES, Collector, StructOffsets
 from auditlens.host import netlink, symbols
 
 ATTEMPTS = 3
 INODE_BUCKETS = 32
 
 
-class Entry(ctypes.Structure):
+class KernelEntry(ctypes.Structure):
     """It mirrors `struct entry` in bpf/entries.bpf.c."""
 
     _fields_ = (
@@ -38,8 +38,8 @@ class Entry(ctypes.Structure):
         )
 
 
-def all_hold(entries: Sequence[Entry], rules: Sequence[Rule]) -> bool:
-    return len(entries) == len(rules) and all(map(Entry.holds, entries, rules))
+def all_hold(entries: Sequence[KernelEntry], rules: Sequence[Rule]) -> bool:
+    return len(entries) == len(rules) and all(map(KernelEntry.holds, entries, rules))
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class CheckedLists(ABC):
     """The kernel's lists, trusted only where they agree with the rules that netlink lists."""
 
     @abstractmethod
-    def entries(self, start: int, limit: int, link: str = "list") -> list[Entry]:
+    def entries(self, start: int, limit: int, link: str = "list") -> list[KernelEntry]:
         """The nodes after `start` on its ring, each read as the `link` member of an entry."""
 
     @property
@@ -92,7 +92,7 @@ class CheckedLists(ABC):
 
     @property
     @abstractmethod
-    def layout(self) -> Layout: ...
+    def struct_offsets(self) -> StructOffsets: ...
 
     @property
     @abstractmethod

@@ -11,13 +11,13 @@ from ctypes import c_uint64
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.rules.model import Rule
-from auditlens.bench.native import binary, run_program
 from auditlens.host import netlink, symbols
+from auditlens.native import binary, run_program
 from auditlens.probes.backends import Backend
 from auditlens.probes.checked import Heads
 from auditlens.probes.lists import KernelLists
 from auditlens.probes.loaded import BpfError
-from auditlens.probes.targets import EXIT_WALKER, SHARED_WALKER, Target, targets_for
+from auditlens.probes.sites import EXIT_WALKER, SHARED_WALKER, ProbeSite, sites_for
 
 WAIT_SECONDS, POLLS = 3.0, 60
 
@@ -31,17 +31,17 @@ def _provoke() -> None:
 def _arguments(backend: Backend, function: str, anyone: bool) -> Iterator[int]:
     """Pointers among the first arguments of a function: a clone may have them in any place."""
     seen: set[int] = set()
-    for target in targets_for([(name,) for name in symbols.variants(function)]):
+    for site in sites_for([(name,) for name in symbols.variants(function)]):
         with suppress(BpfError):
-            for value in _caught(backend, target, anyone):
+            for value in _caught(backend, site, anyone):
                 if value >> 63 and value not in seen:
                     seen.add(value)
                     yield value
 
 
-def _caught(backend: Backend, target: Target, anyone: bool) -> Iterator[int]:
-    program, (function,) = f"catch_{target.probe}", target.functions
-    typed = target.probe == "fentry"
+def _caught(backend: Backend, site: ProbeSite, anyone: bool) -> Iterator[int]:
+    program, (function,) = f"catch_{site.probe}", site.functions
+    typed = site.probe == "fentry"
     with closing(backend.load("heads", [program], {program: function} if typed else {})) as bpf:
         caught = (c_uint64 * 4)(0 if anyone else threading.get_native_id())
         bpf.map("caught").set(0, caught)

@@ -15,13 +15,13 @@ from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.histogram import BUCKETS, Timings
 from auditlens.analysis.rules.model import Rule
 from auditlens.analysis.schema import Latency, SyscallLatency
-from auditlens.bench.native import binary, run_json
 from auditlens.bench.safety import flood_risk
 from auditlens.host import facts, symbols
+from auditlens.native import binary, run_json
 from auditlens.probes.entries import ListReader
 from auditlens.probes.libbpf import possible_cpus
 from auditlens.probes.loaded import BpfError
-from auditlens.probes.targets import Target, timing_targets
+from auditlens.probes.sites import ProbeSite, timing_sites
 
 ROW_OTHER, ROW_COMPAT, ROW_CALIBRATION, ROWS = 509, 510, 511, 512
 CPU_GROUPS = 64
@@ -49,19 +49,19 @@ class NoProbeError(AuditlensError):
 class LatencyProbe:
     """Loaded and calibrated, and attached only during `measure`."""
 
-    def __init__(self, target: Target, rules: Sequence[Rule], reader: ListReader) -> None:
-        self.target = target
-        self._exit_list = reader.heads.walked if target.shared else 0
+    def __init__(self, site: ProbeSite, rules: Sequence[Rule], reader: ListReader) -> None:
+        self.site = site
+        self._exit_list = reader.heads.walked if site.shared else 0
         idle_function = symbols.calibration_function()
         if not idle_function:
             raise BpfError("this kernel has no function to calibrate the probes on")
         targets = {}
-        if target.probe == "fentry":
-            self._pair = ("fentry_op" if target.shared else "fentry_syscall", "fexit_walk")
-            if target.whole_hook:
+        if site.probe == "fentry":
+            self._pair = ("fentry_op" if site.shared else "fentry_syscall", "fexit_walk")
+            if site.whole_hook:
                 self._pair = ("fentry_hook", "fexit_hook")
             idle_pair = ("calibrate_fentry", "calibrate_fexit")
-            targets.update(dict.fromkeys(self._pair, target.functions[0]))
+            targets.update(dict.fromkeys(self._pair, site.functions[0]))
             targets.update(dict.fromkeys(idle_pair, idle_function))
         else:
             self._pair = ("kprobe_walk", "kretprobe_walk")
@@ -73,9 +73,9 @@ class LatencyProbe:
             "latency", [*self._pair, *idle_pair, "follow_fork"], targets, sizes
         )
         try:
-            with target.attached(self._bpf, *self._pair):
+            with site.attached(self._bpf, *self._pair):
                 pass  # loading a program does not prove that it attaches
-            with Target(target.probe, (idle_function,)).attached(self._bpf, *idle_pair):
+            with ProbeSite(site.probe, (idle_function,)).attached(self._bpf, *idle_pair):
                 self.probe_cost_ns = self._calibrate(rules)
         except BaseException:
             self._bpf.close()
@@ -112,7 +112,7 @@ class LatencyProbe:
                 means.append((after.sum_ns - before.sum_ns) / (after.timed - before.timed))
             before = after
         if not means:
-            raise BpfError(f"a {self.target.probe} attaches but never fires")
+            raise BpfError(f"a {self.site.probe} attaches but never fires")
         return before.steady_cost(min(means))
 
     def measure(self, workload: Callable[[], object], *, family_only: bool = False) -> Latency:
@@ -121,7 +121,7 @@ class LatencyProbe:
             if family_only:
                 self._bpf.map("launcher").set(0, c_uint32(os.getpid()))
                 stack.enter_context(self._bpf.attached("follow_fork"))
-            stack.enter_context(self.target.attached(self._bpf, *self._pair))
+            stack.enter_context(self.site.attached(self._bpf, *self._pair))
             start = time.monotonic()
             self._bpf.map("config").set(0, _Config(self._exit_list, True, family_only))
             workload()
@@ -147,9 +147,9 @@ class LatencyProbe:
                     }
                 )
         return {
-            "probe": self.target.probe,
-            "functions": list(self.target.functions),
-            "timed": "exit hook" if self.target.whole_hook else "walk",
+            "probe": self.site.probe,
+            "functions": list(self.site.functions),
+            "timed": "exit hook" if self.site.whole_hook else "walk",
             "clock": facts.machine()["clock"],
             "duration_s": round(seconds, 3),
             "probe_cost_ns": round(self.probe_cost_ns, 1),
@@ -162,11 +162,11 @@ class LatencyProbe:
 def open_probe(probe: str, rules: Sequence[Rule], reader: ListReader) -> LatencyProbe:
     """The best probe of the given type ("auto" for any) that really attaches."""
     reasons = []
-    for target in timing_targets(probe):
+    for site in timing_sites(probe):
         try:
-            return LatencyProbe(target, rules, reader)
+            return LatencyProbe(site, rules, reader)
         except BpfError as error:
-            reasons += [f"{target}: {error}", *error.details]
+            reasons += [f"{site}: {error}", *error.details]
     kind = "probe" if probe == "auto" else probe
     raise NoProbeError(
         f"no {kind} attaches to the function that walks the exit list",

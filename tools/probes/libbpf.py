@@ -16,7 +16,7 @@ from typing import Any
 
 import auditlens.bpf
 from auditlens.analysis.errors import AuditlensError
-from auditlens.bench.native import why_not_executable
+from auditlens.native import why_not_executable
 from auditlens.probes.loaded import BpfError, Value
 from auditlens.probes.perf_events import open_kprobe
 

@@ -9,9 +9,9 @@ from contextlib import AbstractContextManager, nullcontext
 from ctypes import c_uint32, c_uint64
 
 from auditlens.analysis.rules.model import Rule
-from auditlens.analysis.schema import Layout
+from auditlens.analysis.schema import StructOffsets
 from auditlens.probes.backends import Backend
-from auditlens.probes.checked import Entry, all_hold
+from auditlens.probes.checked import KernelEntry, all_hold
 from auditlens.probes.loaded import BpfError, on_tracepoint
 
 CHUNK = 16
@@ -30,12 +30,12 @@ class _Exchange(ctypes.Structure):
         ("cursor", c_uint64),
         ("link_offset", c_uint32),
         ("count", c_uint32),
-        ("entries", Entry * CHUNK),
+        ("entries", KernelEntry * CHUNK),
         ("processes", _Process * CHUNK),
     )
 
 
-class _Layout(ctypes.Structure):
+class KernelOffsets(ctypes.Structure):
     _fields_ = (
         ("context", c_uint64),
         ("task_node", c_uint64),
@@ -45,15 +45,15 @@ class _Layout(ctypes.Structure):
 
 class KernelLists:
     def __init__(self, backend: Backend) -> None:
-        self._bpf = backend.load("entries", ["read_layout", "read_entries", "read_processes"])
+        self._bpf = backend.load("entries", ["read_offsets", "read_entries", "read_processes"])
         self.on_demand = True  # or else through a tracepoint
         try:
             try:
-                self._chunks("read_layout")
+                self._chunks("read_offsets")
             except BpfError:
                 self.on_demand = False
-                self._chunks("read_layout")
-            self._layout = self._bpf.map("layout").get(0, _Layout())
+                self._chunks("read_offsets")
+            self._offsets = self._bpf.map("offsets").get(0, KernelOffsets())
         except BaseException:
             self.close()
             raise
@@ -64,11 +64,11 @@ class KernelLists:
     @property
     def context_address(self) -> int:
         """This thread's audit_context, or 0 if it has none."""
-        return int(self._layout.context)
+        return int(self._offsets.context)
 
     @property
-    def layout(self) -> Layout:
-        found = self._layout
+    def struct_offsets(self) -> StructOffsets:
+        found = self._offsets
         return {
             "entry_size": found.entry_size,
             "offsets": {name: getattr(found, name) for name in _OFFSETS},
@@ -77,7 +77,7 @@ class KernelLists:
         }
 
     def offset(self, member: str) -> int:
-        return int(getattr(self._layout, member))
+        return int(getattr(self._offsets, member))
 
     def _trigger(self, program: str) -> AbstractContextManager[Callable[[], None]]:
         if self.on_demand:
@@ -97,7 +97,7 @@ class KernelLists:
                     return chunks
                 cursor = chunk.cursor
 
-    def entries(self, start: int, limit: int, link: str = "list") -> list[Entry]:
+    def entries(self, start: int, limit: int, link: str = "list") -> list[KernelEntry]:
         """The nodes after `start` on its ring, each read as the `link` member of an entry."""
         chunks = self._chunks("read_entries", start, limit, self.offset(link))
         return [entry for chunk in chunks for entry in chunk.entries[: chunk.count]][:limit]
@@ -110,6 +110,6 @@ class KernelLists:
 
     def processes_without_context(self) -> tuple[list[int], int]:
         """The ids of user processes that audit cannot see, and how many there are in all."""
-        chunks = self._chunks("read_processes", self._layout.task_node, MAX_PROCESSES)
+        chunks = self._chunks("read_processes", self._offsets.task_node, MAX_PROCESSES)
         others = [p for chunk in chunks for p in chunk.processes[: chunk.count] if p.is_user]
         return [process.pid for process in others if not process.context], len(others) + 1

@@ -5,10 +5,10 @@ from __future__ import annotations
 import struct
 
 from auditlens.analysis.errors import AuditlensError
-from auditlens.analysis.schema import Collector, Layout
+from auditlens.analysis.schema import Collector, StructOffsets
 from auditlens.host import symbols
 from auditlens.host.kcore import KernelMemory
-from auditlens.probes.checked import CheckedLists, Entry, Heads
+from auditlens.probes.checked import CheckedLists, Heads, KernelEntry
 
 # struct audit_entry on 64-bit kernels from 5.10 to 7.x. These are assumed, so that no BTF is
 # needed, and then trusted only if every entry read through them equals its rule in netlink's list.
@@ -48,7 +48,7 @@ class MemoryLists(CheckedLists):
         return self._heads
 
     @property
-    def layout(self) -> Layout:
+    def struct_offsets(self) -> StructOffsets:
         return {
             "entry_size": ENTRY_SIZE,
             "offsets": dict(OFFSETS),
@@ -60,8 +60,8 @@ class MemoryLists(CheckedLists):
     def collector(self) -> Collector:
         return {"backend": "kcore", "types": "assumed", "head": "kallsyms", "trigger": "on demand"}
 
-    def _entry(self, address: int, data: bytes) -> Entry:
-        entry = Entry(
+    def _entry(self, address: int, data: bytes) -> KernelEntry:
+        entry = KernelEntry(
             address,
             _number("Q", data, OFFSETS["prio"]),
             _number("I", data, _ACTION),
@@ -72,8 +72,8 @@ class MemoryLists(CheckedLists):
             entry.key = self._memory.read(key, _LONGEST_KEY).partition(b"\0")[0]
         return entry
 
-    def entries(self, start: int, limit: int, link: str = "list") -> list[Entry]:
-        found: list[Entry] = []
+    def entries(self, start: int, limit: int, link: str = "list") -> list[KernelEntry]:
+        found: list[KernelEntry] = []
         node = _number("Q", self._memory.read(start, 8), 0)
         while node and node != start and len(found) < limit:
             address = node - OFFSETS[link]

@@ -7,7 +7,7 @@ import pandas as pd
 from auditlens.analysis.schema import Record
 from auditlens.analysis.skew import analyse_record, how_to_redraw, is_locked, record_geometries
 from auditlens.analysis.summary import Summary
-from auditlens.report.correlation import correlation_lines, finding
+from auditlens.report.correlation import conclusion, correlation_lines
 from auditlens.report.fleet import fleet_lines
 from auditlens.report.latency import latency_lines
 from auditlens.report.profile import profile_lines
@@ -115,7 +115,7 @@ def report_lines(summary: Summary, limit: int) -> list[str]:
             )
         return lines
     lines = [
-        *paragraph(f"{headline(summary)} {finding(summary.pairs)}"),
+        *paragraph(f"{headline(summary)} {conclusion(summary.pairs)}"),
         "",
         *fleet_lines(summary.fleet, limit),
         *table(*boot_table(summary, limit)),

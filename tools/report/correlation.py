@@ -27,7 +27,7 @@ def pair_row(pair: Pair) -> list[str]:
     ]
 
 
-def finding(pairs: Sequence[Pair]) -> str:
+def conclusion(pairs: Sequence[Pair]) -> str:
     """The answer in a sentence."""
     if found := [pair for pair in pairs if pair.verdict == "correlated"]:
         best = max(found, key=lambda pair: abs(pair.pearson or 0))

@@ -15,7 +15,7 @@ from auditlens.analysis.skew import Skew, analyse_record, record_addresses
 from auditlens.analysis.summary import Summary
 from auditlens.report import charts
 from auditlens.report.boots import boot_name, boot_table, headline
-from auditlens.report.correlation import PAIR_HEADER, finding, group_name, pair_row
+from auditlens.report.correlation import PAIR_HEADER, conclusion, group_name, pair_row
 from auditlens.report.fleet import FLEET_HEADER, fleet_rows, fleet_sentence
 from auditlens.report.profile import advice, footnotes, profile_tables
 from auditlens.report.skew import verdict_sentence
@@ -80,7 +80,7 @@ def render_page(summary: Summary, limit: int) -> str:
     return templates.get_template("page.html").render(
         version=__version__,
         headline=headline(summary),
-        finding=finding(summary.pairs) if len(summary.records) > 1 else "",
+        finding=conclusion(summary.pairs) if len(summary.records) > 1 else "",
         bad=bool(worst and worst.overflow_lines),
         notes=[note for clock, note in CLOCK_NOTES.items() if clock in set(summary.boots["clock"])],
         replayed="replayed_ns" in summary.boots,

@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.table import Column, Table
 from rich.text import Text
 
-from auditlens.analysis.profile.schema import Profile
+from auditlens.analysis.profile_schema import Profile
 from auditlens.report.profile import advice, footnotes, profile_tables
 from auditlens.report.text import printable
 

@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from auditlens.analysis.profile.parts import TITLES
-from auditlens.analysis.profile.schema import Cost, Interval, Profile, Share
+from auditlens.analysis.profile_schema import Cost, Interval, Profile, Share
 from auditlens.report.text import CLOCK_NOTES, not_measured_lines, number, paragraph, shorten, table
 
 COST_HEADER = [">audit CPU", ">events/s", ">records/s", ">asleep s"]

@@ -8,21 +8,21 @@ from typing import Any
 from auditlens.analysis.rules import calls
 from auditlens.analysis.rules.calls import Call
 from auditlens.analysis.rules.cost import ListCost
-from auditlens.analysis.rules.lint import Finding
-from auditlens.analysis.rules.optimize import Slot
-from auditlens.analysis.rules.rewritten import Optimized
+from auditlens.analysis.rules.host import RuleHost
+from auditlens.analysis.rules.lint import Diagnostic
+from auditlens.analysis.rules.optimize import Optimized
+from auditlens.analysis.rules.rewrite import Slot
 from auditlens.analysis.rules.ruleset import RuleSet
-from auditlens.analysis.rules.target import Target
 from auditlens.report.text import number, paragraph, plural, table
 
 PROFILE_ROWS = 15
 
 
-def assumption_lines(target: Target) -> list[str]:
-    return ["", *paragraph(" ".join([f"Assumed: {target.machine}.", *target.assumptions]))]
+def assumption_lines(host: RuleHost) -> list[str]:
+    return ["", *paragraph(" ".join([f"Assumed: {host.machine}.", *host.assumptions]))]
 
 
-def lint_lines(findings: Sequence[Finding], rules: RuleSet) -> Iterator[str]:
+def lint_lines(findings: Sequence[Diagnostic], rules: RuleSet) -> Iterator[str]:
     for found in findings:
         place = f"{found.file}:{found.line}" if found.line else found.file
         yield f"{place}: {found.severity} [{found.code}] {found.message}"
@@ -31,14 +31,14 @@ def lint_lines(findings: Sequence[Finding], rules: RuleSet) -> Iterator[str]:
         f"{plural(len(rules.rules), 'rule')} would load; {plural(errors, 'error')}, "
         f"{plural(len(findings) - errors, 'warning')}."
     )
-    yield from assumption_lines(rules.target)
+    yield from assumption_lines(rules.host)
 
 
 def _fit(length: int, capacity: int) -> str:
     return f"{'within' if length <= capacity else 'over'} the {capacity} that the L1d can hold"
 
 
-def cost_lines(cost: ListCost, capacity: int, target: Target, every: bool) -> Iterator[str]:
+def cost_lines(cost: ListCost, capacity: int, host: RuleHost, every: bool) -> Iterator[str]:
     length = len(cost.exit_list)
     if cost.hidden:
         yield (
@@ -64,7 +64,7 @@ def cost_lines(cost: ListCost, capacity: int, target: Target, every: bool) -> It
     )
     yield ""
     yield "Instructions are modelled, for a call that no conditional rule matches."
-    yield from assumption_lines(target)
+    yield from assumption_lines(host)
 
 
 def _fate(slot: Slot) -> str:
@@ -94,7 +94,7 @@ def optimized_json(result: Optimized) -> dict[str, Any]:
     }
 
 
-def optimized_lines(result: Optimized, capacity: int, target: Target) -> list[str]:
+def optimized_lines(result: Optimized, capacity: int, host: RuleHost) -> list[str]:
     fates = [_fate(slot) for slot in result.slots]
     counts = ", ".join(
         f"{fates.count(fate):,} {fate}" for fate in ("rewritten", "merged", "dropped")
@@ -106,5 +106,5 @@ def optimized_lines(result: Optimized, capacity: int, target: Target) -> list[st
         f"Rules: {counts}; {fates.count('kept'):,} left in place with nothing moved across.",
         "Nothing was loaded. To try both files on a real kernel: auditlens rules verify OLD "
         "NEW --lab",
-        *assumption_lines(target),
+        *assumption_lines(host),
     ]

@@ -53,7 +53,7 @@ def _notes(skew: Skew) -> list[str]:
             f"Placed at random, this many entries overflow {skew.overflow_chance:.0%} of the time."
         )
     if second := skew.second_line:
-        assumed = " (at the usual offsets, assumed)" if skew.layout_source == "assumed" else ""
+        assumed = " (at the usual offsets, assumed)" if skew.offsets_source == "assumed" else ""
         notes.append(
             f"Syscalls from {second.from_syscall} up read a second line of each entry{assumed}: "
             f"{plural(second.overflow_lines, 'overflow line')} for those."

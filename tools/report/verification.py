@@ -9,9 +9,9 @@ from typing import Any
 
 from auditlens.analysis.rules.auditctl import Version, version_text
 from auditlens.analysis.rules.calls import Call
-from auditlens.analysis.rules.logic import Event
+from auditlens.analysis.rules.host import RuleHost
 from auditlens.analysis.rules.model import Field
-from auditlens.analysis.rules.target import Target
+from auditlens.analysis.rules.solver import Event
 from auditlens.analysis.rules.text import format_field
 from auditlens.analysis.rules.verify import Outcome, Verification
 from auditlens.lab.trial.run import LoggedEvent, Trial
@@ -87,13 +87,13 @@ def _lab_json(lab: LabResult, machine: str) -> dict[str, Any]:
     }
 
 
-def verification_json(check: Verification, lab: LabResult | None, target: Target) -> dict[str, Any]:
+def verification_json(check: Verification, lab: LabResult | None, host: RuleHost) -> dict[str, Any]:
     return {
         "verdict": _verdict(check, lab),
         "differences": [
             {
-                "syscall": d.call.name(target.machine),
-                "abi": d.call.abi(target.machine),
+                "syscall": d.call.name(host.machine),
+                "abi": d.call.abi(host.machine),
                 "event": _conditions(d.event),
                 "old": d.old._asdict(),
                 "new": d.new._asdict(),
@@ -102,8 +102,8 @@ def verification_json(check: Verification, lab: LabResult | None, target: Target
         ],
         "doubts": check.doubts,
         "caveats": check.caveats,
-        "assumptions": target.assumptions,
-        "lab": lab and _lab_json(lab, target.machine),
+        "assumptions": host.assumptions,
+        "lab": lab and _lab_json(lab, host.machine),
     }
 
 
@@ -146,13 +146,13 @@ def _lab_lines(lab: LabResult, machine: str) -> Iterator[str]:
     )
 
 
-def verification_lines(check: Verification, lab: LabResult | None, target: Target) -> Iterator[str]:
+def verification_lines(check: Verification, lab: LabResult | None, host: RuleHost) -> Iterator[str]:
     yield _OPENINGS[_verdict(check, lab)]
     for found in check.differences:
-        yield from ("", f"  {_described(found.call, found.event, target.machine)}")
+        yield from ("", f"  {_described(found.call, found.event, host.machine)}")
         yield from (f"    old: {_outcome(found.old)}", f"    new: {_outcome(found.new)}")
     for note in (*(f"Undecided: {doubt}." for doubt in check.doubts), *check.caveats):
         yield from ("", *paragraph(note))
     if lab:
-        yield from ("", *_lab_lines(lab, target.machine))
-    yield from assumption_lines(target)
+        yield from ("", *_lab_lines(lab, host.machine))
+    yield from assumption_lines(host)

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 
 from auditlens.analysis.gate.decision import LOCKED, WAITED
-from auditlens.analysis.profile.schema import Backlog, Consumer, Listener
+from auditlens.analysis.profile_schema import Backlog, Consumer, Listener
 from auditlens.host import consumers, tasks
 from auditlens.host.status import EVENTS, StatusReader
 

@@ -34,7 +34,7 @@ _GROUPS = {
 }
 
 
-class Kind(IntEnum):
+class TallyKind(IntEnum):
     SAMPLE = 0
     WALK = 1
     BUCKET = 2

@@ -13,7 +13,7 @@ from auditlens.analysis.profile.parts import Samples
 from auditlens.analysis.profile.processes import ProcessLedger
 from auditlens.analysis.profile.rates import Coverage, EventRates
 from auditlens.analysis.rules.model import Rule
-from auditlens.analysis.schema import Layout
+from auditlens.analysis.schema import StructOffsets
 from auditlens.top.daemon_log import DaemonLog
 
 # The keys of `not_measured`.
@@ -53,7 +53,7 @@ class Observer:
         self.calls, self.ledger = CallLedger(machine), RuleLedger(machine)
         self.rules = rules
         self.addresses: list[int] | None = None  # of the exit list
-        self.layout: Layout | None = None
+        self.struct_offsets: StructOffsets | None = None
         self.not_measured: dict[str, str] = {}
         self.log: DaemonLog | None = None
         self.auditd_pid = 0

@@ -9,7 +9,7 @@ from auditlens.top.scope import Scope
 
 
 @dataclass(frozen=True)
-class Options:
+class TopOptions:
     budget: float | None = 1.0  # percent of a CPU; None keeps the probes attached
     probe: str = "auto"
     scope: Scope = field(default_factory=Scope)

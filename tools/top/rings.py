@@ -18,7 +18,7 @@ _WORD = struct.Struct("Q")
 _HEADER = struct.Struct("I2xH")
 
 
-class Kind(IntEnum):
+class RingRecordKind(IntEnum):
     """PERF_RECORD_* in linux/perf_event.h."""
 
     LOST = 2
@@ -27,7 +27,7 @@ class Kind(IntEnum):
     SAMPLE = 9
 
 
-class Entry(NamedTuple):
+class RingRecord(NamedTuple):
     time: int
     kind: int
     body: bytes
@@ -61,13 +61,13 @@ class Ring:
         _WORD.pack_into(memory, _TAIL, head)
         return data
 
-    def take(self) -> Iterator[Entry]:
+    def take(self) -> Iterator[RingRecord]:
         """What has come since the last call. This makes no syscall."""
         data, position = self._new_bytes(), 0
         while position < len(data):
             kind, size = _HEADER.unpack_from(data, position)
             body = data[position + _HEADER.size : position + size]
             # A sample has its time after the process and thread ids, and the others at their end.
-            (time,) = _WORD.unpack_from(body, 8 if kind == Kind.SAMPLE else len(body) - 8)
-            yield Entry(time, kind, body)
+            (time,) = _WORD.unpack_from(body, 8 if kind == RingRecordKind.SAMPLE else len(body) - 8)
+            yield RingRecord(time, kind, body)
             position += size

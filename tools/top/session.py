@@ -10,12 +10,12 @@ from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.gate.decision import Choice, Way
 from auditlens.analysis.profile.stall import Judgement, judge_backlog
 from auditlens.gate import Gate, work
-from auditlens.gate.checks import audit_finding
+from auditlens.gate.checks import check_audit
 from auditlens.host import checks, tasks
 from auditlens.top.backlog import BacklogWatch
 from auditlens.top.daemon_log import DaemonLog, log_of
 from auditlens.top.observer import EVENTS, RECORDS, SAMPLES, WALKS, Observer
-from auditlens.top.options import Options
+from auditlens.top.options import TopOptions
 
 READ_SECONDS = 1.0
 FIRST_READ_SECONDS = 0.5
@@ -31,7 +31,7 @@ class Session:
     """
 
     def __init__(
-        self, options: Options, on_backlog: Callable[[Judgement], None] | None = None
+        self, options: TopOptions, on_backlog: Callable[[Judgement], None] | None = None
     ) -> None:
         self.options, self._on_backlog = options, on_backlog
         self._stack, self._lookout = ExitStack(), ExitStack()
@@ -41,7 +41,7 @@ class Session:
     def __enter__(self) -> Session:
         checks.require(checks.ACCESS)
         self.gate = gate = Gate(self.options.wish)
-        checks.insist(audit_finding(gate))
+        checks.insist(check_audit(gate))
         assert gate.state
         self.sparing = gate.logs_our_calls
         self.backlog = BacklogWatch(dict(gate.state.status), self.sparing)

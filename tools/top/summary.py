@@ -8,9 +8,9 @@ from collections import Counter
 
 from auditlens.analysis.profile.parts import TITLES, interval
 from auditlens.analysis.profile.processes import Scales
-from auditlens.analysis.profile.schema import Measured, Overhead, Profile, Volume
 from auditlens.analysis.profile.verdict import judge
 from auditlens.analysis.profile.volume import DAY
+from auditlens.analysis.profile_schema import Measured, Overhead, Profile, Volume
 from auditlens.analysis.skew import analyse_layout
 from auditlens.host import facts, symbols, tasks
 from auditlens.top.observer import EVENTS, SAMPLES, WALKS, Counted
@@ -158,5 +158,5 @@ class Summariser:
         measured["not_measured"] = {**_gaps(measured, counted), **observer.not_measured}
         skew = None
         if observer.addresses is not None and self._geometry:
-            skew = analyse_layout(observer.addresses, self._geometry, observer.layout)
+            skew = analyse_layout(observer.addresses, self._geometry, observer.struct_offsets)
         return judge(measured, observer.rules, skew, platform.machine())

@@ -17,9 +17,9 @@ from auditlens.probes.loaded import BpfError
 from auditlens.probes.perf_events import open_timer
 from auditlens.top import sampler
 from auditlens.top.budget import CONTINUOUS, Allowance, Bursts
-from auditlens.top.maps import Kind, Tally
+from auditlens.top.maps import Tally, TallyKind
 from auditlens.top.observer import EVENTS, RECORDS, RULES, WALKS, Counted, Observer, OwnCost
-from auditlens.top.options import Options
+from auditlens.top.options import TopOptions
 from auditlens.top.programs import load_programs
 
 # For a budget of 1%: each group's share of a CPU, its credit for a burst, and its longest wait.
@@ -44,7 +44,7 @@ def allowance_of(group: str, budget: float | None) -> Allowance:
 
 
 class BpfObserver(Observer):
-    def __init__(self, gate: Gate, options: Options) -> None:
+    def __init__(self, gate: Gate, options: TopOptions) -> None:
         super().__init__(gate.rules)
         self._options, self.hz = options, sampler.hz_for(options.budget)
         self._bursts: dict[str, Bursts] = {}
@@ -64,15 +64,18 @@ class BpfObserver(Observer):
             self._held = stack.pop_all()
 
     def _configure(self) -> None:
-        self._maps, target = self._programs.maps, self._programs.target
-        self.calls.probe_ns, self.layout = self._programs.prices.timed_ns, self._reader.layout
+        self._maps, site = self._programs.maps, self._programs.site
+        self.calls.probe_ns, self.struct_offsets = (
+            self._programs.prices.timed_ns,
+            self._reader.struct_offsets,
+        )
         base, table = sampler.parts_table()
         self._maps.fill_parts(table)
         self._maps.configure(
             text_base=base,
             own_pid=os.getpid(),
             hide_own=True,
-            exit_list=self._exit_list() if target and target.shared else 0,
+            exit_list=self._exit_list() if site and site.shared else 0,
             scope=self._options.scope.apply(self._programs, self._links),
         )
 
@@ -100,14 +103,14 @@ class BpfObserver(Observer):
             self._bursts[group] = bursts
 
     def prepare(self) -> None:
-        if self._programs.target:
+        if self._programs.site:
             with suppress(BpfError):
                 self._links.enter_context(self._programs.rule_changes())
         self._read_rules()
         self._maps.configure(auditd_pid=self.auditd_pid)
         fds = sampler.on_every_cpu(lambda cpu: open_timer(cpu, self.hz), self._attach_sampler)
         self._timers = sampler.Timers(fds, self.hz)
-        if self._programs.target:
+        if self._programs.site:
             self._add_group(EVENTS, self._programs.events)
             self._add_group(RECORDS, self._programs.records)
             self._add_group(WALKS, self._programs.walks)
@@ -151,21 +154,21 @@ class BpfObserver(Observer):
     def _take(self, tally: Tally, rules_known: bool) -> None:
         """Walks of a list that was changing count for their syscalls, and for no rule."""
         call = self.calls.bounded(tally.call)
-        if tally.kind == Kind.SAMPLE:
+        if tally.kind == TallyKind.SAMPLE:
             self.samples.add(tally.detail, tally.hits)
-        elif tally.kind == Kind.EVENT:
+        elif tally.kind == TallyKind.EVENT:
             self.ledger.events[tally.detail] += Sightings(events=tally.hits)
-        elif tally.kind == Kind.WATCHED_LOGGING:
+        elif tally.kind == TallyKind.WATCHED_LOGGING:
             self.ledger.events[tally.detail] += Sightings(watched_samples=tally.hits)
-        elif tally.kind == Kind.UNWATCHED_LOGGING:
+        elif tally.kind == TallyKind.UNWATCHED_LOGGING:
             self.ledger.events[tally.detail] += Sightings(unwatched_samples=tally.hits)
-        elif tally.kind == Kind.UNWATCHED_WALK:
+        elif tally.kind == TallyKind.UNWATCHED_WALK:
             self.calls.add_unwatched_samples(call, tally.hits)
-        elif tally.kind == Kind.WALK:
+        elif tally.kind == TallyKind.WALK:
             self.calls.add_walks(call, tally.hits, tally.timed, tally.sum_ns)
             if rules_known:
                 self.ledger.walks[call, tally.detail] += tally.hits
-        elif tally.kind == Kind.BUCKET and rules_known:
+        elif tally.kind == TallyKind.BUCKET and rules_known:
             self.ledger.searches[call, tally.detail] += tally.hits
 
     def read(self, last: bool = False) -> None:
@@ -212,7 +215,7 @@ class BpfObserver(Observer):
         return OwnCost(
             max(ns + INTERRUPT_NS * samples for ns, samples in by_cpu) / 1e9,
             sum(bursts.spent_s for bursts in self._bursts.values()),
-            str(self._programs.target) if self._programs.target else None,
+            str(self._programs.site) if self._programs.site else None,
             sum(self._maps.meter("sibling_samples")),
         )
 

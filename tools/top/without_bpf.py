@@ -22,7 +22,7 @@ from auditlens.top import sampler
 from auditlens.top.daemon_log import SLICE_BYTES, Slice
 from auditlens.top.lineage import Lineage
 from auditlens.top.observer import EVENTS, RECORDS, RULES, WALKS, Counted, Observer, OwnCost
-from auditlens.top.rings import Kind, Ring
+from auditlens.top.rings import Ring, RingRecordKind
 from auditlens.top.scope import Scope
 
 MOST_SAMPLES_PER_S = 4000  # over all CPUs, since this process has to read each one
@@ -67,7 +67,10 @@ class SamplingObserver(Observer):
         self._finder = RuleFinder(self.rules, platform.machine())
         try:
             with closing(MemoryLists()) as lists:
-                self.addresses, self.layout = lists.addresses_of(self.rules), lists.layout
+                self.addresses, self.struct_offsets = (
+                    lists.addresses_of(self.rules),
+                    lists.struct_offsets,
+                )
         except AuditlensError as error:
             self.not_measured[f"{RULES}.layout"] = str(error)
 
@@ -123,15 +126,15 @@ class SamplingObserver(Observer):
         by_cpu = [list(ring.take()) for ring in self._rings]
         self._most_samples += max(map(len, by_cpu), default=0)
         for _, kind, body in sorted(entry for entries in by_cpu for entry in entries):
-            if kind == Kind.SAMPLE:
+            if kind == RingRecordKind.SAMPLE:
                 self._take_sample(body, causes)
-            elif kind == Kind.LOST:
+            elif kind == RingRecordKind.LOST:
                 self._dropped["samples"] += struct.unpack_from("8xQ", body)[0]
-            elif kind == Kind.FORK:
+            elif kind == RingRecordKind.FORK:
                 pid, parent = _IDS.unpack_from(body)
                 if pid != parent:  # or else it is a new thread
                     self._lineage.forked(pid, parent)
-            elif kind == Kind.COMM:
+            elif kind == RingRecordKind.COMM:
                 pid, thread = _IDS.unpack_from(body)
                 if pid == thread:
                     comm = body[_IDS.size :].partition(b"\0")[0]

@@ -16,10 +16,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from auditlens.bench.native import run_json
 from auditlens.bench.workloads import fill_tree
 from auditlens.host import netlink
 from auditlens.lab.trial.stage import LOOP, OWN, Action, Stage, staged
+from auditlens.native import run_json
 
 AUDIT_SET, AUDIT_USER, SYSCALL, PATH = 1001, 1005, 1300, 1302
 _UNCOMPARED = (1305, 1320)  # CONFIG_CHANGE, which names rules, and the end of an event

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from auditlens.analysis.rules.host import DIRECTORY
 from auditlens.analysis.rules.model import Field
 from auditlens.analysis.rules.ruleset import Line, RuleSet
 from auditlens.analysis.rules.spelling import spell
-from auditlens.analysis.rules.target import DIRECTORY
 from auditlens.analysis.rules.values import GROUPS, USERS
 from auditlens.lab.trial.stage import Scene
 
@@ -22,9 +22,7 @@ _FAILING_LINE = "--this-line-fails"
 
 def _add_path(scene: Scene, field: Field, rules: RuleSet) -> None:
     path = posixpath.normpath(str(field.value))
-    if field.name == "dir" or (
-        field.name == "path" and rules.target.kind(path, False) == DIRECTORY
-    ):
+    if field.name == "dir" or (field.name == "path" and rules.host.kind(path, False) == DIRECTORY):
         scene["directories"].append(path)
     else:
         scene["programs" if field.name == "exe" else "files"].append(path)
@@ -32,7 +30,7 @@ def _add_path(scene: Scene, field: Field, rules: RuleSet) -> None:
 
 
 def scene_for(sets: Sequence[RuleSet]) -> Scene:
-    """What the target has, as far as the rules can tell. What it lacks stays missing."""
+    """What the host has, as far as the rules can tell. What it lacks stays missing."""
     scene: Scene = {
         "directories": ["/"],
         "files": [],
@@ -66,7 +64,7 @@ def loadable_text(rules: RuleSet) -> str:
             return _FAILING_LINE if line.command.problem else "#"
         return line.text
 
-    return "\n".join(["-i" if rules.target.keep_going else "#", *map(text, rules.lines), ""])
+    return "\n".join(["-i" if rules.host.keep_going else "#", *map(text, rules.lines), ""])
 
 
 def traced_text(rules: RuleSet) -> str:
@@ -78,9 +76,7 @@ def traced_text(rules: RuleSet) -> str:
                 *(f for f in line.rule.fields if f.name != "key"),
                 Field("key", "=", str(number)),
             )
-            lines.append(
-                spell(replace(line.rule, action="always", fields=fields), rules.target, {})
-            )
+            lines.append(spell(replace(line.rule, action="always", fields=fields), rules.host, {}))
         elif line.rule.list == "task":
             lines.append(line.text)
     return "\n".join([*lines, ""])

@@ -10,8 +10,8 @@ from collections.abc import Container
 
 from auditlens.analysis.rules import calls
 from auditlens.analysis.rules.calls import Call
-from auditlens.analysis.rules.logic import FIRST_ERROR, Event, value_of
 from auditlens.analysis.rules.model import UNSET
+from auditlens.analysis.rules.solver import FIRST_ERROR, Event, value_of
 from auditlens.lab.trial.stage import CALLER, OTHER_NAME, PASSED_FD, PLAIN_FILE, Action, Subject
 
 # Arguments with which each call works. P is the file's path, N the same where it must not exist

@@ -105,7 +105,7 @@ def compare_events(
 ) -> Trial:
     """`suspects` are tried besides the calls that are derived from the rules."""
     scene = scene_for([old, new])
-    planned = _actions(chain(suspects, derive_cases([old, new])), scene, old.target.machine)
+    planned = _actions(chain(suspects, derive_cases([old, new])), scene, old.host.machine)
     texts = [loadable_text(old), loadable_text(new), traced_text(old)]
     before, after, traced = run_passes(guest, scene, texts, [action for _, action in planned])
     winners = {event["key"] for events in traced.events for event in events}

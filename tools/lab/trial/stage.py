@@ -17,7 +17,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypedDict
 
-from auditlens.bench.native import binary
+from auditlens.native import binary
 
 OWN = "/.trial"
 SYSTEM, CALLER, LOOP = f"{OWN}/usr", f"{OWN}/caller", f"{OWN}/loop"

@@ -15,7 +15,7 @@ EXIT_HOOK = "__audit_syscall_exit"  # calls the walk, and also writes records an
 
 
 @dataclass(frozen=True)
-class Target:
+class ProbeSite:
     probe: str  # "fentry" or "kprobe"
     functions: tuple[str, ...]
 
@@ -40,9 +40,9 @@ class Target:
             yield
 
 
-def targets_for(groups: Iterable[tuple[str, ...]], probe: str = "auto") -> list[Target]:
+def sites_for(groups: Iterable[tuple[str, ...]], probe: str = "auto") -> list[ProbeSite]:
     return [
-        Target(kind, group)
+        ProbeSite(kind, group)
         for group in groups
         for kind in ("fentry", "kprobe")
         # Clones have no BTF, which fentry needs.
@@ -50,7 +50,7 @@ def targets_for(groups: Iterable[tuple[str, ...]], probe: str = "auto") -> list[
     ]
 
 
-def walk_targets(probe: str = "auto") -> list[Target]:
+def walk_sites(probe: str = "auto") -> list[ProbeSite]:
     groups: list[tuple[str, ...]] = []
     # A clone of the shared walker may have lost the argument that tells the lists apart.
     if SHARED_WALKER in symbols.variants(SHARED_WALKER):
@@ -58,9 +58,9 @@ def walk_targets(probe: str = "auto") -> list[Target]:
     if clones := symbols.variants(EXIT_WALKER):
         # Where the compiler split the function, the loop is in the part, and the rest calls it.
         groups.append(tuple(name for name in clones if ".part." in name) or tuple(clones))
-    return targets_for(groups, probe)
+    return sites_for(groups, probe)
 
 
-def timing_targets(probe: str = "auto") -> list[Target]:
+def timing_sites(probe: str = "auto") -> list[ProbeSite]:
     """The walk, or where the compiler inlined all of it, the hook that holds it."""
-    return walk_targets(probe) if walk_targets() else targets_for([(EXIT_HOOK,)], probe)
+    return walk_sites(probe) if walk_sites() else sites_for([(EXIT_HOOK,)], probe)

@@ -1,4 +1,4 @@
-"""Recorders take turns: one's probes would be in the other's timings."""
+"""A lock that lets one recorder run at a time, since its probes would be in another's timings."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def _wait_for(fd: int) -> None:
 
 
 @contextmanager
-def own_turn() -> Iterator[None]:
+def recording_lock() -> Iterator[None]:
     """Where /run is read-only, as in some containers, there is nothing to lock."""
     with ExitStack() as stack:
         with suppress(OSError):

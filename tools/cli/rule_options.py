@@ -12,15 +12,15 @@ from auditlens.analysis import syscalls
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.rules.auditctl import Version, version_text
 from auditlens.analysis.rules.cost import Rates, rates_of
-from auditlens.analysis.rules.ruleset import RuleSet, read_rules
-from auditlens.analysis.rules.target import (
+from auditlens.analysis.rules.host import (
     DIRECTORY,
     FILE,
-    Kind,
-    Target,
+    KindOfPath,
+    RuleHost,
     guess_kind,
     know_only_root,
 )
+from auditlens.analysis.rules.ruleset import RuleSet, read_rules
 from auditlens.analysis.schema import Record
 from auditlens.analysis.skew import Geometry, record_geometries
 from auditlens.cli.common import warn
@@ -31,7 +31,7 @@ _ENTRY_ALIGNMENT = 512
 
 @dataclass(frozen=True)
 class Setting:
-    target: Target
+    host: RuleHost
     record: Record | None
 
     @property
@@ -47,7 +47,7 @@ class Setting:
 
     def read(self, path: str) -> RuleSet:
         """Anything but `lint` needs at least one rule to work on."""
-        rules = read_rules(path, self.target)
+        rules = read_rules(path, self.host)
         if (invalid := [n for n in rules.lines if n.command.verb == "invalid"]) and not any(
             n.command.rule for n in rules.lines
         ):
@@ -77,7 +77,7 @@ def _version(text: str) -> Version:
     return tuple(map(int, text.split(".")))
 
 
-def add_target(parser: argparse.ArgumentParser) -> None:
+def add_host_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the host that will load the rules").add_argument
     add(
         "--record",
@@ -121,7 +121,7 @@ def _recorded_kinds(record: Record) -> dict[str, str]:
     return kinds
 
 
-def _kind(args: argparse.Namespace, record: Record | None, root: str | None) -> Kind:
+def _kind(args: argparse.Namespace, record: Record | None, root: str | None) -> KindOfPath:
     known = _recorded_kinds(record) if record else {}
     known.update({path.rstrip("/") or "/": DIRECTORY for path in args.directory})
 
@@ -181,7 +181,7 @@ def read_setting(args: argparse.Namespace) -> Setting:
         *["Loading goes on after a failed line."] * args.keep_going,
     )
     users_here = here and not args.root
-    target = Target(
+    host = RuleHost(
         machine,
         version,
         not args.no_32_bit,
@@ -191,4 +191,4 @@ def read_setting(args: argparse.Namespace) -> Setting:
         not users_here,
         assumptions,
     )
-    return Setting(target, record)
+    return Setting(host, record)

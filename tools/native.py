@@ -1,4 +1,4 @@
-"""Running the prebuilt benchmark programs."""
+"""Running the small native programs that the build leaves in bench/bin."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from auditlens.analysis.errors import AuditlensError
 
 
 def binary(name: str) -> str:
-    path = Path(__file__).parent / "bin" / platform.machine() / name
+    path = Path(__file__).parent / "bench/bin" / platform.machine() / name
     if not path.exists():
         raise AuditlensError(
             f"this copy of auditlens has no {name} program for {platform.machine()}",

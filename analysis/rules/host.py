@@ -10,7 +10,7 @@ from auditlens.analysis.rules.auditctl import Version
 
 DIRECTORY, FILE = "directory", "file"
 # DIRECTORY, FILE or None, from a path and whether the rules use it as a directory.
-Kind = Callable[[str, bool], Optional[str]]
+KindOfPath = Callable[[str, bool], Optional[str]]
 
 
 def guess_kind(path: str, used_as_directory: bool) -> str | None:
@@ -22,12 +22,12 @@ def know_only_root(kind: str, name: str) -> int | None:
 
 
 @dataclass(frozen=True)
-class Target:
+class RuleHost:
     machine: str = "x86_64"
     auditctl: Version | None = None  # None: unknown
     compat: bool = True  # can it run 32-bit programs?
     keep_going: bool = False  # is the file loaded as with `auditctl -i`?
-    kind: Kind = guess_kind
+    kind: KindOfPath = guess_kind
     # The number of a "user", a "group" or a "msgtype".
     number: Callable[[str, str], int | None] = know_only_root
     names_exist: bool = True  # is a name that `number` lacks taken to exist there?
