@@ -11,6 +11,7 @@ LAB_NEEDS := qemu-system-x86:qemu-system-x86_64 cpio:cpio util-linux:setpriv \
 	debian-archive-keyring:/usr/share/keyrings/debian-archive-keyring.gpg
 WHEEL_NEEDS := dpkg-dev:dpkg-source \
 	debian-archive-keyring:/usr/share/keyrings/debian-archive-keyring.gpg
+UNIT_NEEDS := bpftool:/usr/sbin/bpftool
 TEST_NEEDS := $(WHEEL_NEEDS) e2fsprogs:/sbin/mke2fs \
 	chromium:chromium linux-perf:perf qemu-system-arm:qemu-system-aarch64 \
 	gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc \
@@ -18,7 +19,7 @@ TEST_NEEDS := $(WHEEL_NEEDS) e2fsprogs:/sbin/mke2fs \
 NATIVE := $(wildcard bpf/*.c bpf/*.h bpf/*/*.h tools/bench/*.[ch] packaging/*)
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 
-.PHONY: demo study wheel docs test test-all bench lint build lab-tools test-tools clean
+.PHONY: demo study wheel docs test-unit test test-all bench lint build unit-tools lab-tools test-tools clean
 
 demo: build lab-tools  ## Boot a real kernel several times and report the skew
 	$(BIN)/auditlens lab run --kernel 6.12 --boots $(BOOTS) --churn --jobs 2 -o $(OUT)/demo
@@ -39,7 +40,10 @@ wheel: build  ## A self-contained wheel and a single-file collector, in dist/
 docs: build  ## Rewrite the pages that come from the code
 	$(BIN)/python scripts/write_docs.py
 
-test: build test-tools  ## Unit, property and in-guest tests
+test-unit: build unit-tools  ## The quick tests, which need no guest, browser or build of their own
+	$(PYTEST) -m 'not slow' tests/unit
+
+test: build test-tools  ## Those, an install, the report in a browser, and tests in guests
 	$(PYTEST) -m 'not slow'
 
 test-all: build test-tools  ## The same, and the wide matrices
@@ -53,6 +57,7 @@ lint: build  ## Style, types, and the layers in pyproject.toml
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p auditlens -p benchmarks -m setup
 	$(BIN)/mypy scripts
+	$(BIN)/lint-imports --no-cache
 
 build: $(VENV)/.built
 
@@ -65,7 +70,10 @@ $(VENV)/.built: setup.py pyproject.toml $(NATIVE)
 lab-tools:
 	@scripts/system-packages $(LAB_NEEDS)
 
-test-tools: lab-tools
+unit-tools:
+	@scripts/system-packages $(UNIT_NEEDS)
+
+test-tools: unit-tools lab-tools
 	@scripts/system-packages $(TEST_NEEDS)
 
 clean:

@@ -53,6 +53,24 @@ class Comparison:
     def headline(self) -> Change | None:
         return next((change for change in self.metrics if change.metric == self.cost), None)
 
+    def rise_over(self, limit_percent: float) -> Change | None:
+        """The change in cost per call, if it rose by more than this."""
+        cost = self.headline
+        if not cost or cost.change_percent is None:
+            raise AuditlensError(
+                "--fail-over has nothing to judge: no cost per call in both groups"
+            )
+        return cost if round(cost.change_percent, 9) > limit_percent else None
+
+
+def select_boots(boots: pd.DataFrame, key: str, value: str, source: str) -> pd.DataFrame:
+    """`source` says where the boots are from, for the error if none has that value."""
+    known = sorted(boots[key].dropna().unique()) if key in boots else []
+    if value in known:
+        return boots[boots[key] == value]
+    fix = f"choose from: {', '.join(known[:20])}" if known else "label them with `record --label`"
+    raise AuditlensError(f"no boot in {source} has {key}={value}", fix)
+
 
 def _change(metric: str, a: pd.Series[float], b: pd.Series[float]) -> Change:
     first, second = Stats.of(a), Stats.of(b)

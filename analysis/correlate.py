@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import pandas as pd
 from scipy import stats
@@ -18,6 +19,8 @@ NEGLIGIBLE_EFFECT = 0.1  # and so does any interval inside +-0.1
 Z_95, Z_POWER_80 = float(stats.norm.ppf(0.975)), float(stats.norm.ppf(0.8))
 
 Group = dict[str, "str | None"]
+CorrelationVerdict = Literal["correlated", "no-effect", "too-few", "undefined"]
+CostSource = Literal["hardware counter", "wall clock", "emulated", "replayed", "as given"]
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,9 @@ class Pair:
     group: Group
     x: str
     y: str
-    source: str  # of y: "hardware counter", "wall clock", "emulated", "replayed" or "as given"
+    source: CostSource  # of y
     n: int
-    verdict: str  # "correlated", "no-effect", "too-few" or "undefined"
+    verdict: CorrelationVerdict
     reason: str
     pearson: float | None = None
     spearman: float | None = None
@@ -58,7 +61,7 @@ def _judge(pair: Pair, r: float, low: float, high: float) -> Pair:
     return replace(pair, reason=f"about {needed} boots are needed", boots_needed=needed)
 
 
-def correlate_pair(boots: pd.DataFrame, x: str, y: str, source: str, group: Group) -> Pair:
+def correlate_pair(boots: pd.DataFrame, x: str, y: str, source: CostSource, group: Group) -> Pair:
     both = boots[[x, y]].dropna()
     pair = Pair(group, x, y, source, len(both), "too-few", "")
     if both.empty:
@@ -107,7 +110,7 @@ def groups(boots: pd.DataFrame) -> Iterator[tuple[Group, pd.DataFrame]]:
         yield name, once_per_layout(part)
 
 
-def cost_column(boots: pd.DataFrame) -> tuple[str, str]:
+def cost_column(boots: pd.DataFrame) -> tuple[str, CostSource]:
     """Cycles, or ns if more boots have those; and where the figures come from."""
     y = "cycles" if boots["cycles"].count() >= max(boots["ns"].count(), 1) else "ns"
     if "clock" not in boots or boots["clock"].isna().all():

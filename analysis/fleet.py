@@ -65,9 +65,11 @@ def rank_hosts(boots: pd.DataFrame) -> Fleet:
     newest = boots.sort_values("recorded_at", kind="stable").drop_duplicates("host", keep="last")
     found, compared = [], 0
     for _, peers in newest.groupby(["rules", "cpu", "clock"]):
-        compared += len(peers) * (len(peers) >= FEWEST_PEERS)
+        if len(peers) >= FEWEST_PEERS:
+            compared += len(peers)
         cost, source = cost_column(peers)
         found += _outliers(peers, "overflow_lines")
-        found += [] if source == "emulated" else _outliers(peers, cost)
+        if source != "emulated":
+            found += _outliers(peers, cost)
     found.sort(key=lambda outlier: (outlier.metric == "overflow_lines", -outlier.score))
     return Fleet(len(newest), compared, found)

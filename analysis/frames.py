@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -13,7 +13,7 @@ from auditlens.analysis.records import Paths, read_records
 from auditlens.analysis.schema import Record
 from auditlens.analysis.skew import analyse_record, record_addresses, record_geometries
 
-Replayed = Mapping[str, tuple[float, float]]  # by path: ns as recorded, and ns when even
+ReplayedTimes = Mapping[str, tuple[float, float]]  # by path: ns as recorded, and ns when even
 
 PER_CALL = ("ns", "cycles", "instructions", "l1d_misses")
 SKEW = ("entries", "spread", "spread_best", "spread_random", "overflow_lines", "capacity")
@@ -21,8 +21,14 @@ LATENCY = ("samples", "preempted", "mean_ns", "p50_ns", "p90_ns", "p99_ns", "max
 _NUMERIC = (*PER_CALL, *SKEW, "fullest_set", "walk_mean_ns")
 
 
+def _walk_mean_ns(record: Record) -> float | None:
+    """Where the whole exit hook was timed, the walk's own time is unknown."""
+    latency = record["latency"]
+    return latency["mean_ns"] if latency and latency.get("timed") != "exit hook" else None
+
+
 def _boot_row(path: str, record: Record) -> dict[str, Any]:
-    skew, bench, latency = analyse_record(record), record["bench"], record["latency"]
+    skew, bench = analyse_record(record), record["bench"]
     offsets = tuple(address % 4096 for address in record_addresses(record))
     return {
         "path": path,
@@ -36,16 +42,16 @@ def _boot_row(path: str, record: Record) -> dict[str, Any]:
         "clock": record["machine"]["clock"],
         "layout": f"{hash(offsets) % (1 << 64):016x}",  # hashes of integers are the same every run
         "verdict": skew.verdict if skew else None,
-        **{name: getattr(skew, name, None) for name in SKEW},
+        **{name: getattr(skew, name) if skew else None for name in SKEW},
         "fullest_set": max(skew.histogram) if skew else None,
-        "walk_mean_ns": latency["mean_ns"]
-        if latency and latency.get("timed") != "exit hook"
-        else None,
+        "walk_mean_ns": _walk_mean_ns(record),
         **{name: bench["per_call"].get(name) if bench else None for name in PER_CALL},
     }
 
 
-def boots_frame(records: Mapping[str, Record], replayed: Replayed | None = None) -> pd.DataFrame:
+def boots_frame(
+    records: Mapping[str, Record], replayed: ReplayedTimes | None = None
+) -> pd.DataFrame:
     frame = pd.DataFrame([_boot_row(path, record) for path, record in records.items()])
     if replayed:
         times = [replayed.get(path, (math.nan, math.nan)) for path in records]
@@ -83,6 +89,13 @@ def latency_frame(records: Mapping[str, Record]) -> pd.DataFrame:
         for row in latency["syscalls"]
     ]
     return pd.DataFrame(rows, columns=["path", "boot_id", "clock", "syscall", *LATENCY])
+
+
+TABLES: dict[str, Callable[[Mapping[str, Record]], pd.DataFrame]] = {
+    "boots": boots_frame,
+    "entries": entries_frame,
+    "latency": latency_frame,
+}
 
 
 def load_records(paths: Paths) -> dict[str, Record]:

@@ -13,7 +13,7 @@ SKEWED = 1.2  # times the median: a mean of steady work that lies above it inclu
 def bucket_floor(index: int) -> int:
     """4 ns wide up to 128 ns, then 16 buckets for each doubling, as in bpf/timing.h."""
     doublings = max(index // 16 - 1, 0)
-    return (index - 16 * doublings) * 4 << doublings
+    return ((index - 16 * doublings) * 4) << doublings
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,8 @@ class Timings:
         A hypervisor that takes the CPU away can inflate every round. The median is coarser, but
         is safe from that, and a probe cost that is too high would make walks look free.
         """
+        if not any(self.buckets):  # `top` keeps no histogram
+            return best_mean_ns
         median = self.percentile(50)
         return best_mean_ns if best_mean_ns <= SKEWED * median else median
 

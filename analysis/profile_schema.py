@@ -1,10 +1,25 @@
 """The result of `top`, as printed with --json and as stored in a record.
 
+docs/top-json.md describes each key.
+
 Keys in the classes with `total=False` are always written, but older records lack them. Each rate
 has a 95% interval, `_ci95`, and a `coverage`: the share of the run in which it was counted.
 """
 
-from typing import Optional, TypedDict
+from typing import TYPE_CHECKING, Optional, TypedDict
+
+if TYPE_CHECKING:
+    from auditlens.analysis.terms import (
+        Clock,
+        ConsumerKind,
+        DaemonState,
+        EventsSource,
+        RuleAction,
+        Stall,
+        TopVerdict,
+    )
+else:  # files are checked against these types too, and a later release may store other words
+    Clock = ConsumerKind = DaemonState = EventsSource = RuleAction = Stall = TopVerdict = str
 
 Interval = tuple[float, float]
 
@@ -30,7 +45,8 @@ class SyscallRow(_SyscallBounds):
     walk_ns: Optional[float]
 
 
-class _RuleBounds(TypedDict, total=False):
+class _RuleDetails(TypedDict, total=False):
+    action: RuleAction
     evaluations_per_s_ci95: Optional[Interval]
     evaluations_coverage: float
     matches_per_s_ci95: Optional[Interval]
@@ -38,7 +54,7 @@ class _RuleBounds(TypedDict, total=False):
     logging_samples: int  # timer samples known to have found it writing an event
 
 
-class RuleRow(_RuleBounds):
+class RuleRow(_RuleDetails):
     rule: str
     key: Optional[str]
     hashed: bool
@@ -80,7 +96,7 @@ class CgroupRow(Cost):
 class Consumer(TypedDict):
     """What held the daemon up, most of the times that the backlog was under pressure."""
 
-    kind: str  # "disk", "plugin" or "auditd"
+    kind: ConsumerKind
     detail: str  # the plugin, or the kernel function in which the daemon waited
 
 
@@ -98,7 +114,7 @@ class _BacklogDetails(TypedDict, total=False):
     wait_time: Optional[int]  # in the kernel's ticks; at 0, a full backlog loses records at once
     locked: bool  # by -e 2
     auditd_pid: int
-    stall: Optional[str]  # "stopped" or "blocked", if the daemon was seen to take no records
+    stall: Optional[Stall]  # if the daemon was seen to take no records
     consumer: Optional[Consumer]
     listeners: list[Listener]
 
@@ -112,7 +128,7 @@ class Backlog(_BacklogDetails):
     asleep_s: Optional[float]  # summed over tasks
     asleep_now: list[str]
     failure_mode: str
-    auditd: str  # "running", "stopped" or "absent"
+    auditd: DaemonState
     daemon_cores: Optional[float]  # of the whole host, whatever the scope
 
 
@@ -122,7 +138,7 @@ class Volume(TypedDict):
     whole_host: bool  # is the scope the whole host?
     events_per_s: Optional[float]  # of syscalls, in the scope
     events_per_s_ci95: Optional[Interval]
-    events_source: Optional[str]  # "probes" or "log"
+    events_source: Optional[EventsSource]
     unattributed_per_s: Optional[float]  # of those, the events of no one rule
     host_events_per_s: Optional[float]  # of every kind, by the kernel's own count
     host_bytes_per_day: Optional[float]  # at the rate at which the daemon's log grew
@@ -172,7 +188,7 @@ class _MeasuredDetails(TypedDict, total=False):
 
 class Measured(_MeasuredDetails):
     duration_s: float
-    clock: str
+    clock: Clock
     scope: str
     samples: int  # of busy CPU time
     busy_cores: Optional[float]  # null if nothing was sampled
@@ -198,7 +214,7 @@ class _VerdictDetails(TypedDict, total=False):
 
 
 class Verdict(_VerdictDetails):
-    verdict: str
+    verdict: TopVerdict
     summary: str
     evidence: list[str]
     next_step: str

@@ -50,7 +50,7 @@ def _check_values(record: Record) -> None:
     if struct := record["layout"]:
         offsets = [struct["offsets"].get(name, -1) for name in ("list", "mask", "prio", "fields")]
         if not all(0 <= offset < struct["entry_size"] <= 4096 for offset in offsets):
-            raise ValueError("the struct layout is impossible")
+            raise ValueError("the struct offsets are impossible")
 
 
 def parse_record(text: str, name: str = "the record") -> Record:
@@ -87,6 +87,14 @@ class RecordSet:
     def paths(self) -> list[str]:
         return [*self.records, *self.copies]
 
+    def without_copies(self) -> RecordSet:
+        """A copy of a record is not another measurement."""
+        copies = _copies_in(self.records)
+        originals = dict(self.records)
+        for path in copies:
+            del originals[path]
+        return RecordSet(originals, self.skipped, copies)
+
 
 def record_files(paths: Paths) -> list[Path]:
     """The files named, and the *.json files anywhere under the folders named, each once."""
@@ -102,8 +110,8 @@ def record_files(paths: Paths) -> list[Path]:
     return list(files.values())
 
 
-def copies_in(records: Mapping[str, Record]) -> list[str]:
-    """The paths whose record equals an earlier one. A copy is not another measurement."""
+def _copies_in(records: Mapping[str, Record]) -> list[str]:
+    """The paths whose record equals an earlier one."""
     by_moment: dict[tuple[str, str], list[Record]] = {}
     copies = []
     for path, record in records.items():

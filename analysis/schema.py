@@ -3,9 +3,14 @@
 docs/record-format.md describes each key. A key added to format 1 must be optional.
 """
 
-from typing import Optional, TypedDict
+from typing import TYPE_CHECKING, Optional, TypedDict
 
 from auditlens.analysis.profile_schema import Profile, WayTaken
+
+if TYPE_CHECKING:
+    from auditlens.analysis.terms import Clock, HeadSource, ProbeKind, Timed
+else:  # files are checked against these types too, and a later release may store other words
+    Clock = HeadSource = ProbeKind = Timed = str
 
 FORMAT = 1
 MAX_ENTRIES = 16384
@@ -35,7 +40,7 @@ class Cache(TypedDict):
 
 class MachineInfo(TypedDict):
     emulated: bool
-    clock: str  # "wall", "emulated" or "instructions"
+    clock: Clock
     hypervisor: Optional[str]
 
 
@@ -60,7 +65,7 @@ class StructOffsets(TypedDict):
 class Collector(TypedDict):
     backend: str  # "libbpf", "bcc" or "kcore"
     types: str  # "kernel BTF", "BTF file", "headers" or "assumed"
-    head: str  # "kallsyms", "probe argument" or "rule pointer"
+    head: HeadSource
     trigger: str  # "on demand" or "tracepoint"
 
 
@@ -93,13 +98,13 @@ class SyscallLatency(Distribution):
 
 
 class _OptionalLatencyParts(TypedDict, total=False):
-    timed: str  # "walk", as when it is absent, or "exit hook"
+    timed: Timed  # "walk" where it is absent
 
 
 class Latency(Distribution, _OptionalLatencyParts):
-    probe: str
+    probe: ProbeKind
     functions: list[str]
-    clock: str
+    clock: Clock
     duration_s: float
     probe_cost_ns: float
     missed: int

@@ -18,6 +18,7 @@ USUAL_STRUCT: StructOffsets = {
     "context_size": None,
     "context_major": None,
 }
+ENTRY_ALIGNMENT = 512  # of the slab objects that hold that struct
 HIGHEST_SYSCALL = 511
 
 LayoutVerdict = Literal["empty", "fits", "overflow", "over-capacity"]
@@ -39,7 +40,7 @@ class Geometry:
                 f"no L1d has {self}",
                 "give 1-4096 sets, 1-64 ways and a line of 16, 32, ... 256 bytes",
             )
-        if not 4096 <= self.page_size <= 65536 or self.page_size & self.page_size - 1:
+        if not 4096 <= self.page_size <= 65536 or self.page_size & (self.page_size - 1):
             raise AuditlensError(f"no page has {self.page_size} bytes")
 
     def __str__(self) -> str:
@@ -47,6 +48,15 @@ class Geometry:
 
     def set_of(self, address: int) -> int:
         return address // self.line % self.sets
+
+    def reachable_sets(self, alignment: int = ENTRY_ALIGNMENT, first: int = 0) -> list[int]:
+        """The sets that objects can start in, if they lie `alignment` apart from `first` on."""
+        step = math.gcd(max(alignment // self.line, 1), self.sets)
+        return list(range(self.set_of(first) % step, self.sets, step))
+
+    def capacity(self, alignment: int = ENTRY_ALIGNMENT) -> int:
+        """How many entries fit if they are spread evenly. A longer list always overflows."""
+        return len(self.reachable_sets(alignment)) * self.ways
 
     def histogram(self, addresses: Iterable[int]) -> list[int]:
         counts = [0] * self.sets
@@ -129,7 +139,8 @@ def spread_of(counts: Sequence[int]) -> float:
 
 
 def even_counts(entries: int, sets: int) -> list[int]:
-    return [entries // sets + (index < entries % sets) for index in range(sets)]
+    each, left_over = divmod(entries, sets)
+    return [each + 1] * left_over + [each] * (sets - left_over)
 
 
 def random_spread(entries: int, sets: int) -> float:
@@ -159,12 +170,10 @@ def overflow_chance(entries: int, sets: int, ways: int) -> float | None:
     return float(1 - fitting[entries] / sets**entries)
 
 
-def _reachable(heads: Sequence[int], geometry: Geometry, entry_size: int) -> list[int]:
+def _alignment(heads: Sequence[int], entry_size: int) -> int:
     """Slab objects are aligned to their rounded-up size, unless the addresses say otherwise."""
-    first = heads[0] if heads else 0
-    alignment = math.gcd(1 << (entry_size - 1).bit_length(), *(head - first for head in heads))
-    step = math.gcd(max(alignment // geometry.line, 1), geometry.sets)
-    return list(range(geometry.set_of(first) % step, geometry.sets, step))
+    next_power_of_two = 1 << (entry_size - 1).bit_length()
+    return math.gcd(next_power_of_two, *(head - heads[0] for head in heads))
 
 
 def _second_line(
@@ -196,7 +205,8 @@ def analyse_layout(
     struct = struct_offsets or USUAL_STRUCT
     heads = [address + struct["offsets"]["list"] for address in addresses]
     histogram = geometry.histogram(heads)
-    reachable = _reachable(heads, geometry, struct["entry_size"])
+    alignment = _alignment(heads, struct["entry_size"])
+    reachable = geometry.reachable_sets(alignment, heads[0] if heads else 0)
     crowded = {index: list[Member]() for index in reachable if histogram[index] > geometry.ways}
     for index, head in enumerate(heads):
         if (members := crowded.get(geometry.set_of(head))) is not None:
@@ -207,7 +217,7 @@ def analyse_layout(
         geometry=geometry,
         histogram=histogram,
         reachable_sets=reachable,
-        capacity=len(reachable) * geometry.ways,
+        capacity=geometry.capacity(alignment),
         spread=spread_of([histogram[index] for index in reachable]),
         spread_best=spread_of(even_counts(len(heads), len(reachable))),
         spread_random=random_spread(len(heads), len(reachable)),

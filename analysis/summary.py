@@ -13,7 +13,7 @@ import pandas as pd
 
 from auditlens.analysis.correlate import Pair, correlate
 from auditlens.analysis.fleet import Fleet, rank_hosts
-from auditlens.analysis.frames import Replayed, boots_frame
+from auditlens.analysis.frames import ReplayedTimes, boots_frame
 from auditlens.analysis.schema import Record
 from auditlens.analysis.skew import analyse_record
 
@@ -46,6 +46,15 @@ class Summary:
             p: full[len(shared) :].lstrip("/").removesuffix(".json") for p, full in paths.items()
         }
 
+    @property
+    def overflowing(self) -> int:
+        """The number of records in which a cache set overflows."""
+        return int((self.boots["overflow_lines"] > 0).sum())
+
+    @property
+    def without_layout(self) -> int:
+        return int(self.boots["overflow_lines"].isna().sum())
+
     def as_json(self) -> dict[str, Any]:
         boots = json.loads(self.boots.convert_dtypes().to_json(orient="records"))
         for boot in boots:
@@ -61,7 +70,7 @@ class Summary:
         }
 
 
-def summarise(records: Mapping[str, Record], replayed: Replayed | None = None) -> Summary:
+def summarise(records: Mapping[str, Record], replayed: ReplayedTimes | None = None) -> Summary:
     boots = boots_frame(records, replayed)
     boots = boots.sort_values(["overflow_lines", "spread"], ascending=False, kind="stable")
     return Summary(records, boots, correlate(boots))

@@ -7,10 +7,12 @@ import io
 import math
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
 import pandas as pd
 
 from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.inputs import input_name, read_input
 
 NUMBERS = ("cycles", "ns", "instructions", "spread", "l1d_misses", "overflow_lines")
 TEXTS = ("kernel", "cpu", "rules", "label", "clock", "boot_id", "layout", "host")
@@ -148,3 +150,17 @@ def parse_boot_table(text: str, decimal: str | None = None) -> pd.DataFrame:
     if frame[list(numeric)].isna().all(axis=None):
         raise AuditlensError("it has no numbers")
     return frame.dropna(how="all", subset=list(numeric)).reset_index(drop=True)
+
+
+def is_table(name: str) -> bool:
+    """Folders and .json files hold records. Any other file, and standard input, is a CSV."""
+    path = Path(name)
+    return name == "-" or (path.exists() and not path.is_dir() and path.suffix != ".json")
+
+
+def read_boot_table(path: str, decimal: str | None = None) -> pd.DataFrame:
+    text = read_input(path)
+    try:
+        return parse_boot_table(text, decimal)
+    except AuditlensError as error:
+        raise AuditlensError(f"{input_name(path)}: {error}", error.fix) from error

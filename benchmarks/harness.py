@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from auditlens.lab.audit import load_rules
 from auditlens.lab.guest import Guest
@@ -29,10 +29,17 @@ class Figure:
     value: float
     low: float = -math.inf
     high: float = math.inf
+    # For a figure that is known to miss `low`, as docs/accuracy.md explains: the least that it
+    # may be without having got worse.
+    known_low: float | None = None
 
     @property
-    def met(self) -> bool:
-        return self.low <= self.value <= self.high
+    def status(self) -> Literal["met", "known miss", "REGRESSED"]:
+        if self.low <= self.value <= self.high:
+            return "met"
+        if self.known_low is not None and self.known_low <= self.value <= self.high:
+            return "known miss"
+        return "REGRESSED"
 
     def row(self) -> list[str]:
         bounds = [
@@ -44,7 +51,7 @@ class Figure:
             self.name,
             value,
             ", ".join(bounds),
-            ("met" if self.met else "MISSED") if bounds else "",
+            self.status if bounds else "",
         ]
 
 

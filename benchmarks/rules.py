@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import tempfile
 from dataclasses import replace
@@ -20,7 +21,12 @@ from benchmarks.harness import Figure, timed_command
 # Third-party files, which are not part of the project; docs/accuracy.md says where they are from.
 FOLDER = Path(os.environ.get("RULE_SETS", Path(__file__).parents[2] / "shared/data/rules"))
 SETS = ("neo23x0-audit", "cis-stig-rhel9-large", "gds-auditd")
-TARGETS = {"default": 2, "--fast": 8, "--no-32-bit": 0}
+MODES = ("default", "--fast", "--no-32-bit")
+# How many times cheaper the walk must get, by mode and call.
+TARGETS = {("default", "getpid"): 2, ("--fast", "getpid"): 8}
+KNOWN_MISSES = {("default", "getpid"): 1.18}
+
+Walks = dict[tuple[str, str], list[float]]  # by mode and call, the walk's cost under each set
 
 
 def _variants(old: RuleSet) -> list[RuleSet]:
@@ -31,15 +37,16 @@ def _variants(old: RuleSet) -> list[RuleSet]:
     return [parse_rules(text, old.host) for text in texts]
 
 
-def _one_set(guest: Guest, name: str, host: RuleHost) -> list[Figure]:
+def _one_set(guest: Guest, name: str, host: RuleHost, walks: Walks) -> list[Figure]:
     old = read_rules(FOLDER / f"{name}.rules", host)
     sets = [old, *_variants(old)]
     floor, *costs = measure_costs(guest, sets)
     figures = []
-    for mode, rules, cost in zip(("original", *TARGETS), sets, costs):
+    for mode, rules, cost in zip(("original", *MODES), sets, costs):
         case, model = f"{name}, {mode}", ListCost(rules.rules, host.machine)
         for call in ("getpid", "read"):
             walk = cost[call] - floor[call]
+            walks.setdefault((mode, call), []).append(walk)
             figures.append(Figure(case, f"{call} walk", walk))
             # Under these sets a read also pays a fixed cost that does not vary with the list.
             bounds = (0.8, 1.2) if call == "getpid" else ()
@@ -53,6 +60,7 @@ def _one_set(guest: Guest, name: str, host: RuleHost) -> list[Figure]:
 
 
 def _savings() -> list[Figure]:
+    walks: Walks = {}
     with Guest(Machine("6.12", icount=True), 900) as guest:
         folders = set(guest.check("busybox find / -xdev -type d").splitlines())
         host = RuleHost(
@@ -60,21 +68,17 @@ def _savings() -> list[Figure]:
             keep_going=True,
             kind=lambda path, used: guess_kind(path, used or path in folders),
         )
-        figures = [figure for name in SETS for figure in _one_set(guest, name, host)]
-    walk = {(figure.case, figure.name): figure.value for figure in figures}
-    for mode, least in TARGETS.items():
+        figures = [figure for name in SETS for figure in _one_set(guest, name, host, walks)]
+    for mode in MODES:
         for call in ("getpid", "read"):
-            falls = (
-                walk[f"{n}, original", f"{call} walk"] / walk[f"{n}, {mode}", f"{call} walk"]
-                for n in SETS
-            )
-            bounds = [least] if least and call == "getpid" else []
+            falls = (old / new for old, new in zip(walks["original", call], walks[mode, call]))
             figures.append(
                 Figure(
                     f"geometric mean, {mode}",
                     f"{call} walk falls by",
                     geometric_mean(falls),
-                    *bounds,
+                    low=TARGETS.get((mode, call), -math.inf),
+                    known_low=KNOWN_MISSES.get((mode, call)),
                 )
             )
     return figures

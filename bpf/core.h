@@ -15,12 +15,13 @@ typedef long long __s64;
 
 enum { MAP_HASH = 1, MAP_ARRAY, MAP_PERCPU_HASH = 5, MAP_PERCPU_ARRAY, MAP_CGROUP_ARRAY = 8 };
 
+/* Naming the types puts them in the object's BTF, against which a test checks Python's mirrors. */
 #define DEFINE_HASH(name, kind, key_type, value_type, entries) \
 	struct {                                               \
 		__uint(type, kind);                            \
 		__uint(max_entries, entries);                  \
-		__uint(key_size, sizeof(key_type));            \
-		__uint(value_size, sizeof(value_type));        \
+		__type(key, key_type);                         \
+		__type(value, value_type);                     \
 	} name SEC(".maps")
 
 #define DEFINE_MAP(name, kind, value_type, entries) DEFINE_HASH(name, kind, u32, value_type, entries)

@@ -45,7 +45,8 @@ def _spelling(action: argparse.Action) -> str:
     if not action.option_strings:
         return value
     value = f"[{value}]" if action.nargs == "?" else value
-    return ", ".join(action.option_strings) + f" {value}" * (action.nargs != 0)
+    flags = ", ".join(action.option_strings)
+    return flags if action.nargs == 0 else f"{flags} {value}"
 
 
 def _table(actions: Sequence[argparse.Action]) -> list[str]:

@@ -9,7 +9,9 @@ from functools import cached_property, partial
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.gate.decision import Choice, Way, Wish
+from auditlens.analysis.readiness import CheckRow, Readiness, readiness_of
 from auditlens.analysis.skew import Geometry
+from auditlens.analysis.terms import BackendChoice, ProbeKind
 from auditlens.bench.measure import Runner
 from auditlens.gate import Gate, programs, work
 from auditlens.gate.checks import check_audit, check_backlog, check_context_by_rules, check_rules
@@ -27,7 +29,9 @@ from auditlens.probes.sites import ProbeSite
 class _Tracing:
     """The checks that load BPF programs. A warning names the fallback that is in use."""
 
-    def __init__(self, gate: Gate, backend: str, btf: str | None, stack: ExitStack) -> None:
+    def __init__(
+        self, gate: Gate, backend: BackendChoice, btf: str | None, stack: ExitStack
+    ) -> None:
         self._gate, self._backend, self._btf, self._stack = gate, backend, btf, stack
         self._attached: dict[ProbeSite, float] = {}  # and what each adds to a sample
 
@@ -81,7 +85,7 @@ class _Tracing:
         count = len(self._reader.snapshot().entries)
         return CheckResult("ok", f"read {count} entries of the exit list")
 
-    def probe(self, kind: str) -> CheckResult:
+    def probe(self, kind: ProbeKind) -> CheckResult:
         try:
             with probing.announced(), open_probe(kind, self._gate.rules, self._reader) as probe:
                 self._attached[probe.site] = probe.probe_cost_ns
@@ -214,9 +218,7 @@ def _checks(gate: Gate, choice: Choice, tracing: _Tracing) -> Checks:
     }
 
 
-def examine(
-    backend: str = "auto", btf: str | None = None, wish: Wish = Wish.AUTO
-) -> dict[str, CheckResult]:
+def _run_checks(backend: BackendChoice, btf: str | None, wish: Wish) -> dict[str, CheckResult]:
     results: dict[str, CheckResult] = {}
     if (system := checks.check_architecture()).status == "fail":
         return {"system": system}  # the gate needs its table of syscalls
@@ -235,3 +237,14 @@ def examine(
                     "fail", "; ".join([str(error), *error.details]), error.fix
                 )
     return results
+
+
+def examine(
+    backend: BackendChoice = "auto", btf: str | None = None, wish: Wish = Wish.AUTO
+) -> Readiness:
+    return readiness_of(
+        [
+            CheckRow(name=name, status=result.status, detail=result.detail, fix=result.fix)
+            for name, result in _run_checks(backend, btf, wish).items()
+        ]
+    )

@@ -37,6 +37,10 @@ class Script:
         return [(probes.split(",\n"), rest) for probes, rest in _BLOCK.findall(code)]
 
     @property
+    def probe_count(self) -> int:
+        return sum(len(probes) for probes, _ in self.blocks)
+
+    @property
     def portable(self) -> str:
         """The program on one line, as it is."""
         return _on_one_line(self.blocks)
@@ -97,4 +101,5 @@ def command(program: str) -> list[str]:
 
 
 def shell_line(program: str, sudo: bool) -> str:
-    return "sudo " * sudo + shlex.join(command(program))
+    line = shlex.join(command(program))
+    return f"sudo {line}" if sudo else line

@@ -7,15 +7,19 @@ import platform
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from auditlens import __version__
+from auditlens import __version__, store
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.gate.decision import Way, Wish
+from auditlens.analysis.measurements import METRICS
 from auditlens.analysis.perfstat import PerfStat
+from auditlens.analysis.profile_schema import Profile
 from auditlens.analysis.rules.text import format_rule
 from auditlens.analysis.schema import FORMAT, Record
-from auditlens.bench.measure import METRICS, Runner
+from auditlens.analysis.terms import BackendChoice, ProbeChoice
+from auditlens.bench.measure import Runner
 from auditlens.bench.safety import flood_risk
 from auditlens.gate import Gate, programs, work
 from auditlens.gate.checks import check_audit, check_context_by_rules, require_rules_to_measure
@@ -30,19 +34,21 @@ from auditlens.probes.latency import NoProbeError, open_probe
 from auditlens.probes.memory_lists import MemoryLists
 
 LOOP_SECONDS = 0.5  # of the latency window; the host's own syscalls fill the rest
+SECONDS_AFTER_A_PROFILE = 0.2  # the latency window in a record from `top -o`
 
 
 @dataclass(frozen=True)
 class RecordOptions:
     duration: float = 2.0  # of the latency window; 0 for none
     label: str | None = None
-    probe: str = "auto"
+    probe: ProbeChoice = "auto"
     saved_run: tuple[PerfStat, int] | None = None  # and its calls, in place of our own loop
     partial: bool = False  # record null for what cannot be measured, rather than stop
-    backend: str = "auto"
+    backend: BackendChoice = "auto"
     btf: str | None = None
     own_loop: bool = True  # without it, the window holds only the host's own syscalls
     wish: Wish = Wish.AUTO
+    redact: bool = False
 
 
 def _blank(label: str | None, gate: Gate) -> Record:
@@ -227,21 +233,7 @@ def _measure(options: RecordOptions) -> Record:
     return record
 
 
-def collect(options: RecordOptions) -> Record:
-    checks.require(checks.ACCESS)
-    with recording_lock():
-        cpus = facts.online_cpus()
-        try:
-            return _measure(options)
-        finally:  # it explains whatever else went wrong
-            if (now := facts.online_cpus()) != cpus:
-                raise AuditlensError(
-                    f"the online CPUs changed from {cpus} to {now} during the recording",
-                    "record again",
-                )
-
-
-def redact(record: Record) -> None:
+def _redact(record: Record) -> None:
     """Keep the address bits that pick a cache set, and which entries share a page."""
     span = max([record["cpu"]["page_size"], *(c["sets"] * c["line"] for c in record["l1d"])])
     pages: dict[int, int] = {}
@@ -256,3 +248,35 @@ def redact(record: Record) -> None:
     record["kernel"]["cmdline"] = None
     record["not_measured"]["kernel.cmdline"] = "redacted"
     record["redacted"] = True
+
+
+def collect(options: RecordOptions) -> Record:
+    checks.require(checks.ACCESS)
+    with recording_lock():
+        cpus = facts.online_cpus()
+        try:
+            record = _measure(options)
+        finally:  # it explains whatever else went wrong
+            if (now := facts.online_cpus()) != cpus:
+                raise AuditlensError(
+                    f"the online CPUs changed from {cpus} to {now} during the recording",
+                    "record again",
+                )
+    if options.redact:
+        _redact(record)
+    return record
+
+
+def unchanged_since(options: RecordOptions, folder: Path) -> Path | None:
+    """This boot's latest record in the folder, if the list still has its layout."""
+    glance = collect(replace(options, duration=0, own_loop=False))
+    return store.same_layout(glance, folder)
+
+
+def collect_with_profile(profile: Profile, options: RecordOptions, command_runs: bool) -> Record:
+    """Probes and a benchmark would disturb a command that still runs, or a host that is stalled."""
+    calm = not command_runs and profile["verdict"] != "backlog"
+    seconds = SECONDS_AFTER_A_PROFILE if calm else 0
+    record = collect(replace(options, duration=seconds, own_loop=calm, partial=True))
+    record["profile"] = profile
+    return record

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import os
+import shlex
 import sys
 import zipfile
+from collections.abc import Callable, Collection
 from pathlib import Path
 
+from auditlens.analysis.gate.decision import PANIC
+from auditlens.files import write_atomically
 from auditlens.host import netlink
 from auditlens.host.checks import CAP_BPF
 from auditlens.host.facts import read_text
@@ -87,5 +91,33 @@ def units(
             text = text.replace("NoNewPrivileges=", f"{place}NoNewPrivileges=")
         return text.replace(USUAL_PROGRAM, " ".join(map(_quoted, command)))
 
-    names = [RECORDER, TIMER, *[EXPORTER] * exporter]
+    names = [RECORDER, TIMER, EXPORTER] if exporter else [RECORDER, TIMER]
     return {name: fitted(name) for name in names}
+
+
+def _is_this_host(root: Path) -> bool:
+    return root.resolve() == Path("/")
+
+
+def units_for(root: Path, exporter: bool, hardened: bool) -> dict[str, str]:
+    """For this host, or for the image that is mounted at `root`."""
+    command = own_command() if _is_this_host(root) else [USUAL_PROGRAM]
+    status = audit_status() if _is_this_host(root) else {}
+    hardened = hardened or status.get("failure") == PANIC
+    return units(exporter, command, needs_sys_admin(), hardened, uses_auditd(root, status))
+
+
+def install(root: Path, texts: dict[str, str], warn: Callable[[str], None]) -> list[str]:
+    """Returns the paths that it wrote."""
+    if _is_this_host(root) and os.stat(program := own_command()[0]).st_uid:
+        warn(f"the units run {program} as root, and root does not own it")
+    for name, text in texts.items():
+        write_atomically(root / UNIT_DIR / name, text.encode(), private=False)
+    return [str(root / UNIT_DIR / name) for name in texts]
+
+
+def enabling_command(root: Path, installed: Collection[str]) -> str:
+    names = " ".join(name for name in (TIMER, EXPORTER) if name in installed)
+    if _is_this_host(root):
+        return f"systemctl daemon-reload && systemctl enable --now {names}"
+    return f"systemctl --root {shlex.quote(str(root))} enable {names}"

@@ -17,6 +17,7 @@ from enum import Enum
 from auditlens.analysis.gate.footprint import Footprint
 from auditlens.analysis.profile_schema import WayTaken
 from auditlens.analysis.rules.text import format_rule
+from auditlens.analysis.terms import DaemonState
 
 PANIC = 2  # the failure mode
 LOCKED = 2  # the value of `enabled`
@@ -53,7 +54,7 @@ class AuditState:
     """Several readings of `auditctl -s`, a moment apart, and what /proc adds to them."""
 
     readings: Sequence[Mapping[str, int]]
-    daemon: str  # "running", "stopped" or "absent"
+    daemon: DaemonState
     holds_records: bool  # with no daemon; the kernel does so if it booted with audit=1
 
     @property

@@ -11,8 +11,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from auditlens.analysis import syscalls
-from auditlens.analysis.rules.match import OF_A_FILE, Facts, matches, may_log
-from auditlens.analysis.rules.model import PERMISSIONS, Rule
+from auditlens.analysis.rules.event import NO_FILE, Event
+from auditlens.analysis.rules.match import matches, may_log
+from auditlens.analysis.rules.model import PERMISSIONS, UNSET, Rule
 
 AUDIT_BPF = 1334  # the type of the record that each load and unload of a program writes
 RECORDS_PER_CALL = 3  # SYSCALL, PROCTITLE and EOE
@@ -57,30 +58,29 @@ def excludes_bpf_records(rules: Sequence[Rule]) -> bool:
     On the exclude list the kernel ignores a rule's action: `always` and `never` both exclude.
     """
     return any(
-        rule.list == "exclude" and rule.field("msgtype") and matches(rule, {"msgtype": AUDIT_BPF})
+        rule.list == "exclude" and rule.field("msgtype") and matches(rule, Event(msgtype=AUDIT_BPF))
         for rule in rules
     )
 
 
-def facts_of(calls: Calls, caller: Facts) -> Facts:
+def event_of(calls: Calls, caller: Event) -> Event:
     """`caller` holds our credentials and our `exe`."""
-    facts = dict(caller)
-    facts["success"] = int(not calls.fails)
-    facts["exit"] = (1 << 32) - errno.ENOENT if calls.fails else 0
-    if calls.program:
-        facts["exe"] = calls.program
-    if calls.path:
-        needed = sum(PERMISSIONS[letter] for letter in calls.permissions)
-        facts.update(path=calls.path, dir=calls.path, perm=needed)
+    if calls.fails:
+        event = caller | Event(success=0, exit=-errno.ENOENT & UNSET)
     else:
-        facts.update(dict.fromkeys(("path", "dir", "perm", *OF_A_FILE)))
-    return facts
+        event = caller | Event(success=1, exit=0)
+    if calls.program:
+        event["exe"] = calls.program
+    if not calls.path:
+        return event | NO_FILE
+    needed = sum(PERMISSIONS[letter] for letter in calls.permissions)
+    return event | Event(file=calls.path, perm=needed)
 
 
-def footprint_of(work: Work, rules: Sequence[Rule], caller: Facts, machine: str) -> Footprint:
+def footprint_of(work: Work, rules: Sequence[Rule], caller: Event, machine: str) -> Footprint:
     numbers, by_rule = syscalls.numbers(machine), Counter[Rule]()
     for calls in work.calls:
-        rule = may_log(rules, numbers[calls.syscall], facts_of(calls, caller))
+        rule = may_log(rules, numbers[calls.syscall], event_of(calls, caller))
         if rule and calls.count:
             each = RECORDS_PER_CALL + (RECORDS_PER_FILE if calls.path else 0)
             by_rule[rule] += calls.count * each

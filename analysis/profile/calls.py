@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from auditlens.analysis import syscalls
 from auditlens.analysis.profile.rates import Coverage, Range, timed_rate, walk_length
 from auditlens.analysis.profile_schema import SyscallRow
-from auditlens.analysis.rules.calls import Call
+from auditlens.analysis.rules.calls import COMPAT_SHIFT, Call
 
 CALLS_KEPT = 2048  # a program can make up syscall numbers
 ANY_OTHER = Call(0x7FFF, False)
@@ -84,3 +85,12 @@ class CallLedger:
         """Busiest first."""
         ranked = sorted(rates.by_call.items(), key=lambda item: -item[1].likely)
         return [self._row(call, rate, rates.share) for call, rate in ranked]
+
+
+def rates_of(rows: Sequence[SyscallRow]) -> dict[Call, float]:
+    """Calls per second, from a stored profile."""
+    return {
+        Call(r["number"], r["compat"]): r["per_s"]
+        for r in rows
+        if r["per_s"] > 0 and 0 <= r["number"] < COMPAT_SHIFT
+    }

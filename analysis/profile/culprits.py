@@ -10,7 +10,7 @@ from typing import NamedTuple
 from auditlens.analysis.profile.parts import samples_of
 from auditlens.analysis.profile.processes import OTHERS, is_daemon
 from auditlens.analysis.profile.rates import OTHER_KIND, poisson
-from auditlens.analysis.profile_schema import Culprit, Interval, Measured, ProcessRow, RuleRow
+from auditlens.analysis.profile_schema import Culprit, Interval, Measured, ProcessRow
 
 HANDFUL = 10  # samples or events; fewer than this name nobody
 
@@ -84,12 +84,10 @@ def _rate(per_s: float, interval: Interval, share: float, unit: str = "") -> str
     return f"{per_s:,.0f} {unit}a second ({interval[0]:,.0f} to {interval[1]:,.0f})"
 
 
-def _logs(row: RuleRow) -> bool:
-    return not row["rule"].startswith("-a never")
-
-
 def _blame_rule(measured: Measured, blame: Blame) -> None:
-    rows = [row for row in measured["rules"] if _logs(row) and row["matches_per_s_ci95"]]
+    rows = [
+        row for row in measured["rules"] if row["action"] == "always" and row["matches_per_s_ci95"]
+    ]
     if not rows:
         blame.evidence.append("No rule is named: events were not counted by rule.")
         return

@@ -11,13 +11,14 @@ from auditlens.analysis.profile_schema import Finding, Measured
 from auditlens.analysis.rules.model import ALL_SYSCALLS, Rule
 from auditlens.analysis.rules.text import format_rule, rule_abi
 from auditlens.analysis.skew import Skew, how_to_redraw
+from auditlens.analysis.terms import TopVerdict
 
 HOT_SHARE = 0.02  # of the syscalls seen
 NOTABLE_PERCENT = 10  # of busy CPU time
 NOTABLE_CORES = 0.02
 
 
-def _layout(skew: Skew | None, locked: bool) -> Iterator[tuple[str, str]]:
+def _cache(skew: Skew | None, locked: bool) -> Iterator[tuple[str, str]]:
     if skew and skew.verdict == "over-capacity":
         yield (
             "over-capacity",
@@ -85,7 +86,7 @@ def _queue(measured: Measured) -> Iterator[tuple[str, str]]:
         yield "panic-on-loss", "The failure mode is 2: one lost record halts this host."
 
 
-def _outranked(measured: Measured, verdict: str) -> Iterator[tuple[str, str]]:
+def _outranked(measured: Measured, verdict: TopVerdict) -> Iterator[tuple[str, str]]:
     """A second problem, which the verdict does not name."""
     walking = percent_of(measured, "walk", "evaluation", "io_uring")
     cores = (measured["busy_cores"] or 0) * walking / 100
@@ -106,11 +107,11 @@ def _own(measured: Measured) -> Iterator[tuple[str, str]]:
 
 
 def findings(
-    measured: Measured, verdict: str, rules: Sequence[Rule], skew: Skew | None, machine: str
+    measured: Measured, verdict: TopVerdict, rules: Sequence[Rule], skew: Skew | None, machine: str
 ) -> list[Finding]:
     walked = [rule for rule in rules if rule.on_exit_list]
     found = (
-        *_layout(skew, measured["backlog"]["locked"]),
+        *_cache(skew, measured["backlog"]["locked"]),
         *_collisions(measured, walked, machine),
         *_watches(walked, machine),
         *_queue(measured),

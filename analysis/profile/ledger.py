@@ -18,7 +18,8 @@ from auditlens.analysis.profile.parts import Samples
 from auditlens.analysis.profile.rates import EventRates, Range, Sightings, total_of
 from auditlens.analysis.profile_schema import RuleRow
 from auditlens.analysis.rules.calls import Call
-from auditlens.analysis.rules.model import Rule
+from auditlens.analysis.rules.event import Event
+from auditlens.analysis.rules.model import Rule, mask_of
 from auditlens.analysis.rules.price import evaluation_price
 from auditlens.analysis.rules.text import format_rule
 
@@ -85,36 +86,41 @@ class RuleLedger:
         return sum((account.logged for account in self._accounts.values()), self.unattributed)
 
     def _settle_walks(self) -> None:
-        walking, stops = Counter[Call](), defaultdict(list)
+        """Follow all walks down the list at once. Each drops out at the rule that ended it."""
+        still_walking = Counter[Call]()
+        ended_by: dict[int, list[tuple[Call, int]]] = defaultdict(list)
         for (call, priority), count in self.walks.items():
-            walking[call] += count
-            stops[priority].append((call, count))
-        self._walked.update(walking)
-        remaining = sum(walking.values())
-        bits = [(1 << call.number, call) for call in walking]
-        seen = sum({bit for bit, _ in bits})
+            still_walking[call] += count
+            ended_by[priority].append((call, count))
+        self._walked.update(still_walking)
+        remaining = sum(still_walking.values())
+        numbers_seen = mask_of(call.number for call in still_walking)
         for priority, rule in self._rules.items():
             if not rule.on_exit_list:
                 continue
             account = self._accounts[rule]
             account.visits += remaining
-            for call in (call for bit, call in bits if rule.mask & bit) if rule.mask & seen else ():
-                account.evaluations[call] += walking[call]
-            for call, count in stops.get(priority, ()):
-                walking[call] -= count
+            if rule.mask & numbers_seen:  # most rules cover no call that was seen
+                for call, count in still_walking.items():
+                    if rule.covers(call.number):
+                        account.evaluations[call] += count
+            for call, count in ended_by.get(priority, ()):
+                still_walking[call] -= count
                 remaining -= count
                 if rule.action == "never":
                     account.stops[call] += count
         self.walks.clear()
 
     def _settle_searches(self) -> None:
+        """A search of an inode bucket evaluates each watch in it that covers the call."""
         searches = defaultdict(list)
         for (call, bucket), count in self.searches.items():
             searches[bucket].append((call, count))
         for priority, bucket in self._buckets.items():
-            for call, count in searches[bucket] if priority in self._rules else ():
-                if self._rules[priority].covers(call.number):
-                    self._accounts[self._rules[priority]].evaluations[call] += count
+            if watch := self._rules.get(priority):
+                for call, count in searches[bucket]:
+                    if watch.covers(call.number):
+                        self._accounts[watch].evaluations[call] += count
         self.searches.clear()
 
     def settle(self) -> None:
@@ -150,8 +156,8 @@ class RuleLedger:
                 matches = total_of(self._scaled_up(account.stops, calls).values())
         work = 0.0
         for call, rate in evaluations.items():
-            facts = {"arch": syscalls.ABI_CODES[call.abi(self.machine)]}
-            work += rate.likely * evaluation_price(rule, facts)
+            event = Event(arch=syscalls.ABI_CODES[call.abi(self.machine)])
+            work += rate.likely * evaluation_price(rule, event)
         total = total_of(evaluations.values())
         if not rule.hashed:  # a call can evaluate a file watch once for each of its names
             total = total._replace(high=max(min(total.high, calls.most), total.likely))
@@ -203,6 +209,7 @@ class RuleLedger:
         return {
             "rule": format_rule(rule, self.machine),
             "key": rule.key,
+            "action": rule.action,
             "hashed": rule.hashed,
             "evaluations": sum(account.evaluations.values()) if evaluations else None,
             "evaluations_per_s": _figure(evaluations, walks),

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from auditlens.analysis.rules.calls import Call, reach
+from auditlens.analysis.rules.event import Event
 from auditlens.analysis.rules.match import holds
 from auditlens.analysis.rules.model import KEY_SEPARATOR, Rule
 
@@ -50,15 +51,20 @@ class RuleFinder:
         """In order, up to the first that is certain to have matched."""
         arch, key = int(record["arch"], 16), _text(record["key"])
         call = Call(int(record["number"]), compat=not arch >> 31)
-        facts: dict[str, int | str] = {name: int(record[name]) for name in ("auid", "uid", "euid")}
-        facts.update(arch=arch, exe=_text(record["exe"]))
+        event = Event(
+            arch=arch,
+            auid=int(record["auid"]),
+            uid=int(record["uid"]),
+            euid=int(record["euid"]),
+            exe=_text(record["exe"]),
+        )
         if record["success"]:
-            facts["success"] = int(record["success"] == b"yes")
+            event["success"] = 1 if record["success"] == b"yes" else 0
         possible = []
         for rule in self._rules:
             if KEY_SEPARATOR.join(rule.keys) != key or call.number > 2047:
                 continue
-            results = {holds(field, facts) for field in rule.fields}
+            results = {holds(field, event) for field in rule.fields}
             if False in results or (
                 rule.list == "exit" and not reach(rule, self._machine) & call.bit
             ):
@@ -103,7 +109,7 @@ def _is_watch(rule: Rule) -> bool:
 
 def _may_watch(rule: Rule, names: Sequence[str]) -> bool:
     return all(
-        any(holds(field, {field.name: name}) for name in names)
+        any(holds(field, Event(file=name)) for name in names)
         for field in rule.fields
         if field.name in _PLACES
     )

@@ -72,10 +72,12 @@ class Samples:
 
     def add(self, bits: int, count: int) -> None:
         part = bits_part(bits)
-        self.daemon_anywhere += count * (part == "daemon")
+        if part == "daemon":
+            self.daemon_anywhere += count
         if not bits & OUT_OF_SCOPE:
             self.busy += count
-            self.by_part.update({part: count} if part else {})
+            if part:
+                self.by_part[part] += count
 
     def without_own(self, share: float) -> Samples:
         """Less the daemons' work on our own events, which are this share of all events."""

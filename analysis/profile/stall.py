@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from auditlens.analysis.profile_schema import Backlog, Listener
+from auditlens.analysis.terms import TopVerdict
 
 ASLEEP_TASKS = 0.05  # tasks asleep on the backlog, on average
 BUSY_DAEMON = 0.25  # cores for each sleeping task, up to one: auditd works, and cannot keep up
 
 
 class Judgement(NamedTuple):
-    verdict: str
+    verdict: TopVerdict
     summary: str
     evidence: list[str]
     next_step: str

@@ -15,7 +15,6 @@ from auditlens.analysis.rules.model import Rule
 from auditlens.analysis.rules.text import format_rule
 from auditlens.analysis.skew import Skew
 
-VERDICTS = ("rule-walk", "flood", "backlog", "fixed-cost", "none", "unknown")
 NEGLIGIBLE_PERCENT = 1.0
 NEGLIGIBLE_CORES = 0.005
 DOUBT = 5  # `none` also needs the top of the interval to be under this many times those

@@ -2,6 +2,9 @@
 
 Each class is the union over the kernels in VALID_KERNELS, so it may be too wide but never too
 narrow. A guest test reads the real ones out of each kernel.
+
+A set of calls is one integer: bit n stands for native syscall n, and bit 2048 + n for 32-bit
+syscall n. So `&` gives the calls that two sets share, and `& ~` takes one set from another.
 """
 
 from __future__ import annotations
@@ -55,11 +58,11 @@ class Call(NamedTuple):
         return syscalls.name_of(self.number, self.abi(machine))
 
     def label(self, machine: str) -> str:
-        return f"{'32-bit ' * self.compat}{self.name(machine)}"
+        return f"32-bit {self.name(machine)}" if self.compat else self.name(machine)
 
     @property
     def bit(self) -> int:
-        return 1 << self.number + COMPAT_SHIFT * self.compat
+        return 1 << (self.number + COMPAT_SHIFT if self.compat else self.number)
 
 
 def calls_in(bits: int) -> list[Call]:
@@ -68,7 +71,7 @@ def calls_in(bits: int) -> list[Call]:
 
 def as_mask(bits: int) -> int:
     """The narrowest mask that covers these calls."""
-    return bits & ALL_SYSCALLS | bits >> COMPAT_SHIFT
+    return (bits & ALL_SYSCALLS) | (bits >> COMPAT_SHIFT)
 
 
 @cache
@@ -94,8 +97,11 @@ def permitted(perm: int, machine: str) -> int:
 
 def covered(rule: Rule, machine: str, compat: bool = True) -> int:
     """The calls that pass a rule's mask and its `arch`."""
+    shifts = {machine: 0}
+    if compat:
+        shifts[syscalls.COMPAT_ABI[machine]] = COMPAT_SHIFT
     bits = 0
-    for shift, abi in [(0, machine), (COMPAT_SHIFT, syscalls.COMPAT_ABI[machine])][: 1 + compat]:
+    for abi, shift in shifts.items():
         code = syscalls.ABI_CODES[abi]
         if all(COMPARE[f.op](code, f.value) for f in rule.fields if f.name == "arch"):
             bits |= rule.mask << shift

@@ -6,12 +6,20 @@ import getopt
 import posixpath
 import re
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from auditlens.analysis import syscalls
 from auditlens.analysis.rules import auditctl, values
-from auditlens.analysis.rules.host import DIRECTORY, RuleHost
-from auditlens.analysis.rules.model import ALL_SYSCALLS, KEY_SEPARATOR, LISTS, Field, Rule
+from auditlens.analysis.rules.host import DIRECTORY, NameKind, RuleHost
+from auditlens.analysis.rules.model import (
+    ALL_SYSCALLS,
+    KEY_SEPARATOR,
+    LISTS,
+    Field,
+    Rule,
+)
 from auditlens.analysis.rules.values import Rejected
+from auditlens.analysis.terms import RuleAction
 
 _SHORT = "icslDvtC:e:f:r:b:a:A:d:S:F:m:w:W:k:p:q:"
 _LONG = [
@@ -26,20 +34,45 @@ _SETTINGS = {
     "-f": "[012]",
     **dict.fromkeys(("-b", "-r", "--backlog_wait_time"), "[0-9].*"),
 }
-_VERBS = {"-a": "add", "-w": "add", "-A": "prepend", "-d": "delete", "-W": "delete"}
+Verb = Literal["control", "add", "prepend", "delete", "clear", "invalid"]
+ErrorCode = Literal[
+    "syntax",
+    "missing-path",
+    "unknown-name",
+    "duplicate",
+    "locked",
+    "nothing-to-delete",
+    "line-ends",
+]
+_VERBS: dict[str, Verb] = {
+    "-a": "add",
+    "-w": "add",
+    "-A": "prepend",
+    "-d": "delete",
+    "-W": "delete",
+}
 _MOST_FIELDS = 63
 _ONCE = {"path": "file", "dir": "file", "inode": "file", "exe": "exe"}  # one of each to a rule
 _OLD_EXCLUDE_FIELDS = re.compile(r"pid|uid|gid|auid|msgtype|subj_\w+|exe|key")
 
 
+class Problem(NamedTuple):
+    """Why a line fails."""
+
+    code: ErrorCode
+    sentence: str
+
+
 @dataclass
 class Command:
-    verb: str = "control"  # or "add", "prepend", "delete", "clear", "invalid"
+    verb: Verb = "control"
     rule: Rule | None = None
     keys: list[str] = field(default_factory=list)
     settings: dict[str, str] = field(default_factory=dict)  # by option, such as "-e"
     spelling: dict[Field, str] = field(default_factory=dict)  # each field's option, as written
-    problem: tuple[str, str] | None = None  # why the line fails: a lint code and a sentence
+    id_names: dict[Field, str] = field(default_factory=dict)  # users and groups given by name
+    watched: str | None = None  # the path after -w or -W
+    problem: Problem | None = None
     doubt: str | None = None  # why this reading may be wrong
 
 
@@ -58,16 +91,17 @@ class _Reader:
     def __init__(self, host: RuleHost, version: auditctl.Version) -> None:
         self.host, self.version = host, version
         self.command = Command()
-        self.list = self.action = ""
+        self.list = ""
+        self.action: RuleAction = "always"
         self.mask = 0
         self.fields: list[Field] = []
         self.abi: str | None = None
 
-    def _missing(self, code: str, sentence: str) -> None:
+    def _missing(self, code: ErrorCode, sentence: str) -> None:
         """The line is sound, but this host lacks something, so the reading goes on."""
-        self.command.problem = self.command.problem or (code, sentence)
+        self.command.problem = self.command.problem or Problem(code, sentence)
 
-    def _lookup(self, kind: str, name: str) -> int:
+    def _lookup(self, kind: NameKind, name: str) -> int:
         if (number := self.host.number(kind, name)) is not None:
             return number
         if self.host.names_exist:
@@ -76,7 +110,7 @@ class _Reader:
             self._missing("unknown-name", f"there is no {kind} {name!r}")
         return values.stand_in(name)
 
-    def _start(self, option: str, list_name: str, action: str) -> None:
+    def _start(self, option: str, list_name: str, action: RuleAction) -> None:
         if self.list:
             raise Rejected("a line takes only one of -a, -A, -d, -w and -W")
         self.list, self.action, self.command.verb = list_name, action, _VERBS[option]
@@ -93,7 +127,7 @@ class _Reader:
             )
         if name == "io_uring" and self.version < (3, 1):
             raise Rejected("the io_uring list needs auditctl 3.1")
-        self._start(option, name, action)
+        self._start(option, name, "always" if action == "always" else "never")
 
     def _watch(self, option: str, text: str) -> None:
         self._start(option, "exit", "always")
@@ -101,7 +135,9 @@ class _Reader:
         kind = "dir" if self.host.kind(path, text.endswith("/")) == DIRECTORY else "path"
         if not path.startswith("/") or (kind == "path" and path.endswith("/")):
             raise Rejected(f"{text!r} is not an absolute path")
-        self.mask, self.fields = ALL_SYSCALLS, [Field(kind, "=", path), Field("perm", "=", 15)]
+        self.command.watched = path
+        self.mask = ALL_SYSCALLS
+        self.fields = [Field(kind, "=", path), Field("perm", "=", values.permissions("rwxa"))]
 
     def _syscalls(self, text: str) -> None:
         if self.list not in ("", "exit"):
@@ -109,13 +145,16 @@ class _Reader:
         self.abi = self.abi or self.host.machine
         table = auditctl.syscall_numbers(self.abi, self.version)
         for name in filter(None, text.split(",")):
+            if name == "all":
+                self.mask |= ALL_SYSCALLS
+                continue
             number = table.get(name.lower(), values.integer(name))
-            if name != "all" and (number is None or number >= 2048):
+            if number is None or number >= 2048:
                 raise Rejected(
                     f"auditctl {auditctl.version_text(self.version)} knows no {self.abi} "
                     f"syscall {name!r}"
                 )
-            self.mask |= ALL_SYSCALLS if name == "all" else 1 << (number or 0) & ALL_SYSCALLS
+            self.mask |= (1 << number) & ALL_SYSCALLS
 
     def _field(self, option: str, text: str) -> None:
         if not self.list:
@@ -139,7 +178,9 @@ class _Reader:
                 raise Rejected("-F arch must come before -S, and cannot go with -w")
             self.abi = syscalls.ABI_NAMES[int(new.value)]
         elif new.name == "perm" and self.abi:
-            self._widen(self.abi, text.partition("=")[2].lower())
+            self._widen(self.abi, values.written_value(text).lower())
+        elif new.name in values.USERS | values.GROUPS and values.written_value(text)[0].isalpha():
+            self.command.id_names[new] = values.written_value(text)
         self.fields.append(new)
         self.command.spelling[new] = f"{option} {escape(text)}"
 
@@ -190,11 +231,14 @@ class _Reader:
 
     def _check_paths(self) -> None:
         for name, _, path in self.fields:
-            if name in ("dir", "path", "exe"):
-                needed = str(path) if name == "dir" else posixpath.dirname(str(path))
-                found = self.host.kind(needed.rstrip("/") or "/", True)
-                if found != DIRECTORY and (not found or name != "dir" or needed.endswith("/")):
-                    self._missing("missing-path", f"there is no directory {needed}")
+            if name not in ("dir", "path", "exe"):
+                continue
+            needed = str(path) if name == "dir" else posixpath.dirname(str(path))
+            found = self.host.kind(needed.rstrip("/") or "/", True)
+            # The kernel lets `dir` name a file, unless a slash at the end rules that out.
+            file_will_do = name == "dir" and not needed.endswith("/")
+            if not found or (found != DIRECTORY and not file_will_do):
+                self._missing("missing-path", f"there is no directory {needed}")
 
     def finish(self) -> Command:
         if self.mask and self.list != "exit":
@@ -203,7 +247,7 @@ class _Reader:
             if key := KEY_SEPARATOR.join(filter(None, self.command.keys)):
                 self._require_keyable()
                 self._field("-F", f"key={key}")
-            mask = self.mask or ALL_SYSCALLS * (self.list != "task")
+            mask = 0 if self.list == "task" else self.mask or ALL_SYSCALLS
             self.command.rule = Rule(self.list, self.action, mask, tuple(self.fields))
             self._check_paths()
         return self.command
@@ -225,7 +269,7 @@ def _read(text: str, host: RuleHost, version: auditctl.Version) -> Command:
         return reader.finish()
     except (Rejected, getopt.GetoptError) as error:
         hint = "; only spaces separate words, not tabs" if "\t" in text else ""
-        return Command("invalid", problem=("syntax", f"{error}{hint}"))
+        return Command("invalid", problem=Problem("syntax", f"{error}{hint}"))
 
 
 def read_command(text: str, host: RuleHost) -> Command:

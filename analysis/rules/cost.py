@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from auditlens.analysis import syscalls
-from auditlens.analysis.profile_schema import SyscallRow
-from auditlens.analysis.rules import calls, price
+from auditlens.analysis.rules import price
 from auditlens.analysis.rules.calls import Call
+from auditlens.analysis.rules.event import Event
 from auditlens.analysis.rules.match import matches
 from auditlens.analysis.rules.model import Rule
 
@@ -28,14 +28,6 @@ class CallCost:
     per_s: float | None
 
 
-def rates_of(rows: Sequence[SyscallRow]) -> dict[Call, float]:
-    return {
-        Call(r["number"], r["compat"]): r["per_s"]
-        for r in rows
-        if r["per_s"] > 0 and 0 <= r["number"] < calls.COMPAT_SHIFT
-    }
-
-
 def hides_every_task(rules: Sequence[Rule]) -> bool:
     first = next((rule for rule in rules if rule.list == "task"), None)
     return bool(first and first.action == "never" and matches(first, {}))
@@ -49,20 +41,23 @@ class ListCost:
         self.hidden = hides_every_task(rules)
 
     def of(self, call: Call) -> CallCost:
-        facts: dict[str, int | None] = {"arch": syscalls.ABI_CODES[call.abi(self.machine)]}
-        facts["dir"] = None  # most calls name nothing that is watched
+        # Most calls name nothing that is watched.
+        event = Event(arch=syscalls.ABI_CODES[call.abi(self.machine)], file=None)
         walked = evaluated = instructions = 0
         for rule in () if self.hidden else self.exit_list:
             walked += 1
             instructions += price.STEP
             if rule.covers(call.number):
                 evaluated += 1
-                instructions += price.evaluation_price(rule, facts)
-                if matches(rule, facts):
+                instructions += price.evaluation_price(rule, event)
+                if matches(rule, event):
                     break
         return CallCost(
             call.name(self.machine), *call, walked, evaluated, instructions, self.rates.get(call)
         )
+
+    def fits(self, capacity: int) -> bool:
+        return len(self.exit_list) <= capacity
 
     def named(self, name: str) -> CallCost:
         return self.of(Call(syscalls.numbers(self.machine)[name], False))

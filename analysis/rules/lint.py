@@ -5,24 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal, get_args
 
-from auditlens.analysis.rules import calls
+from auditlens.analysis.rules import auditctl, calls
 from auditlens.analysis.rules.calls import Call
+from auditlens.analysis.rules.command import ErrorCode, read_command
+from auditlens.analysis.rules.host import RuleHost
 from auditlens.analysis.rules.model import ALL_SYSCALLS
 from auditlens.analysis.rules.ruleset import Line, RuleSet
 from auditlens.analysis.rules.shadows import Shadows, is_dead
 from auditlens.analysis.rules.text import format_rule
+from auditlens.analysis.skew import Geometry
 
-ERRORS = (
-    "syntax",
-    "missing-path",
-    "unknown-name",
-    "duplicate",
-    "locked",
-    "nothing-to-delete",
-    "line-ends",
-)
-WARNINGS = (
+WarningCode = Literal[
     "shadowed",
     "dead",
     "every-syscall",
@@ -31,20 +26,22 @@ WARNINGS = (
     "not-loaded",
     "not-in-files",
     "other-order",
-)
+]
+ERRORS, WARNINGS = get_args(ErrorCode), get_args(WarningCode)
+USUAL_CAPACITY = Geometry().capacity()
 _BUSY = f"{calls.NAMELESS} fstat mmap mprotect ioctl sendto sendmsg openat newfstatat"
 
 
 @dataclass(frozen=True)
 class Diagnostic:
-    code: str
-    severity: str  # "error" or "warning"
+    code: ErrorCode | WarningCode
+    severity: Literal["error", "warning"]
     file: str
     line: int | None
     message: str
 
 
-def _at(line: Line, code: str, message: str) -> Diagnostic:
+def _at(line: Line, code: ErrorCode | WarningCode, message: str) -> Diagnostic:
     return Diagnostic(
         code, "error" if code in ERRORS else "warning", line.file, line.number, message
     )
@@ -68,24 +65,21 @@ def _failures(rules: RuleSet) -> Iterator[Diagnostic]:
 
 
 def _speed(line: Line, machine: str) -> Iterator[Diagnostic]:
-    rule, busy = line.rule, calls.named(_BUSY, machine) & ALL_SYSCALLS
+    rule = line.rule
     if rule.mask == ALL_SYSCALLS:
+        if rule.field("perm"):
+            fix = "`rules optimize` lists its syscalls"
+        else:
+            fix = "give it -S, if you can"
         if rule.action == "always" or rule.fields:
-            fix = (
-                "`rules optimize` lists its syscalls"
-                if rule.field("perm")
-                else "give it -S, if you can"
-            )
             yield _at(line, "every-syscall", f"evaluated on every syscall; {fix}")
-    elif not calls.covered(rule, machine) & ALL_SYSCALLS and (
-        taxed := calls.calls_in(rule.mask & busy)
-    ):
+        return
+    is_32_bit_only = not calls.covered(rule, machine) & ALL_SYSCALLS
+    busy_native_calls = calls.named(_BUSY, machine) & ALL_SYSCALLS
+    if is_32_bit_only and (taxed := calls.calls_in(rule.mask & busy_native_calls)):
         pairs = (f"{c.name(machine)} (as {Call(c.number, True).name(machine)})" for c in taxed)
-        yield _at(
-            line,
-            "abi-collision",
-            f"this 32-bit rule is also evaluated on 64-bit {', '.join(pairs)}",
-        )
+        message = f"this 32-bit rule is also evaluated on 64-bit {', '.join(pairs)}"
+        yield _at(line, "abi-collision", message)
 
 
 def _exit_rules(rules: RuleSet, capacity: int) -> Iterator[Diagnostic]:
@@ -114,10 +108,15 @@ def _exit_rules(rules: RuleSet, capacity: int) -> Iterator[Diagnostic]:
                 )
 
 
+def _is_io_uring(text: str) -> bool:
+    rule = read_command(text, RuleHost(auditctl=auditctl.NEWEST)).rule
+    return rule is not None and rule.list == "io_uring"
+
+
 def _drift(rules: RuleSet, loaded: Sequence[str]) -> Iterator[Diagnostic]:
     lines = [line for line in rules.loaded if line.rule.list != "io_uring"]
     expected = [format_rule(line.rule, rules.host.machine) for line in lines]
-    actual = [text for text in loaded if ",io_uring" not in text]
+    actual = [text for text in loaded if not _is_io_uring(text)]
     missing, extra = Counter(expected) - Counter(actual), Counter(actual) - Counter(expected)
     for line, text in zip(lines, expected):
         if text in missing:
@@ -132,7 +131,7 @@ def _drift(rules: RuleSet, loaded: Sequence[str]) -> Iterator[Diagnostic]:
 
 
 def lint(
-    rules: RuleSet, capacity: int = 64, loaded: Sequence[str] | None = None
+    rules: RuleSet, capacity: int = USUAL_CAPACITY, loaded: Sequence[str] | None = None
 ) -> list[Diagnostic]:
     """`loaded` has the kernel's rules as `format_rule` prints them."""
     found = [

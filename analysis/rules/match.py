@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
-from typing import Any, Optional, Union
+from typing import Any
 
+from auditlens.analysis.rules.event import Event, Value, key_of, values_of
 from auditlens.analysis.rules.model import COMPARISONS, Field, Rule
-
-# What is known of a syscall, by field name. None says that no condition on the field can hold,
-# as with `dir` for a call that names no file. A missing name is unknown.
-Facts = Mapping[str, Optional[Union[int, str]]]
-
-OF_A_FILE = ("inode", "devmajor", "devminor", "filetype", "obj_uid", "obj_gid")
 
 COMPARE: dict[str, Callable[[Any, Any], bool]] = {
     "=": operator.eq,
@@ -27,40 +22,49 @@ COMPARE: dict[str, Callable[[Any, Any], bool]] = {
 }
 
 
-# For these fields the fact is the permission that the call needs, or the file that it names.
-_FILE_TESTS: dict[str, Callable[[Any, Any], bool]] = {
-    "perm": COMPARE["&"],
-    "dir": lambda file, folder: PurePosixPath(file).is_relative_to(folder),
-}
+def _operands(field: Field, event: Event) -> tuple[Value, Value] | None:
+    """The two values that the field compares, or None if the event leaves one of them out."""
+    known = values_of(event)
+    if field.name != "field_compare":
+        key = key_of(field)
+        return (known[key], field.value) if key in known else None
+    if int(field.value) not in COMPARISONS:
+        return None
+    left, right = COMPARISONS[int(field.value)]
+    return (known[left], known[right]) if left in known and right in known else None
 
 
-def holds(field: Field, facts: Facts) -> bool | None:
+def holds(field: Field, event: Event) -> bool | None:
     if field.name == "key":
         return True
-    if field.name in _FILE_TESTS and (fact := facts.get(field.name)) is not None:
-        return _FILE_TESTS[field.name](fact, field.value) == (field.op == "=")
-    names, right = [field.name], [field.value]
-    if field.name == "field_compare":
-        names, right = COMPARISONS.get(int(field.value), "?").split(","), []
-    if any(name not in facts for name in names):
+    operands = _operands(field, event)
+    if operands is None:
         return None
-    operands = [*(facts[name] for name in names), *right]
-    if None in operands:
+    actual, wanted = operands
+    if actual is None or wanted is None:
         return None if field.op == "!=" else False
-    return COMPARE[field.op](*operands)
+    if field.name == "perm":
+        found = COMPARE["&"](actual, wanted)
+    elif field.name == "dir":
+        found = PurePosixPath(str(actual)).is_relative_to(str(wanted))
+    else:
+        return COMPARE[field.op](actual, wanted)
+    return found if field.op == "=" else not found
 
 
-def matches(rule: Rule, facts: Facts) -> bool | None:
-    results = {holds(field, facts) for field in rule.fields}
-    return False if False in results else None if None in results else True
+def matches(rule: Rule, event: Event) -> bool | None:
+    results = {holds(field, event) for field in rule.fields}
+    if False in results:
+        return False
+    return None if None in results else True
 
 
-def may_log(rules: Iterable[Rule], syscall: int, facts: Facts) -> Rule | None:
+def may_log(rules: Iterable[Rule], syscall: int, event: Event) -> Rule | None:
     """A rule that could put the syscall in the log, or None if certainly none does."""
     # Task rules come first: one that says `always` logs every syscall of the task.
     for rule in sorted(rules, key=lambda rule: rule.list != "task"):
         if rule.list == "task" or (rule.list == "exit" and rule.covers(syscall)):
-            result = matches(rule, facts)
+            result = matches(rule, event)
             if rule.action == "always" and result is not False:
                 return rule
             if result:

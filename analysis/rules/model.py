@@ -8,13 +8,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from auditlens.analysis.terms import RuleAction
+
 MASK_BITS = 2048 - 16  # the kernel clears the top 16 bits, which name syscall classes
 ALL_SYSCALLS = (1 << MASK_BITS) - 1
 UNSET = 0xFFFFFFFF
 KEY_SEPARATOR = "\x01"
 
 LISTS = {0: "user", 1: "task", 4: "exit", 5: "exclude", 6: "filesystem", 7: "io_uring"}
-ACTIONS = {0: "never", 2: "always"}
+ACTIONS: dict[int, RuleAction] = {0: "never", 2: "always"}
 PERMISSIONS = {"r": 4, "w": 2, "x": 1, "a": 8}
 OPERATORS = {
     0x08000000: "&",
@@ -42,15 +44,21 @@ FIELDS = {
     **_numbered(200, "a0 a1 a2 a3"),
     210: "key",
 }
-LABEL_FIELDS = frozenset(FIELDS[code] for code in (*range(13, 18), *range(19, 24)))
+ARGUMENTS = ("a0", "a1", "a2", "a3")
+SUBJECT_LABELS = ("subj_user", "subj_role", "subj_type", "subj_sen", "subj_clr")
+OBJECT_LABELS = ("obj_user", "obj_role", "obj_type", "obj_lev_low", "obj_lev_high")
+LABEL_FIELDS = frozenset(SUBJECT_LABELS + OBJECT_LABELS)
 STRING_FIELDS = LABEL_FIELDS | {"path", "dir", "exe", "key"}
 # The two sides of each -C comparison.
-COMPARISONS = _numbered(
-    1,
-    """uid,obj_uid gid,obj_gid euid,obj_uid egid,obj_gid auid,obj_uid suid,obj_uid sgid,obj_gid
-    fsuid,obj_uid fsgid,obj_gid uid,auid uid,euid uid,fsuid uid,suid auid,fsuid auid,suid auid,euid
-    euid,suid euid,fsuid suid,fsuid gid,egid gid,fsgid gid,sgid egid,fsgid egid,sgid sgid,fsgid""",
-)
+COMPARISONS = {
+    1: ("uid", "obj_uid"), 2: ("gid", "obj_gid"), 3: ("euid", "obj_uid"), 4: ("egid", "obj_gid"),
+    5: ("auid", "obj_uid"), 6: ("suid", "obj_uid"), 7: ("sgid", "obj_gid"),
+    8: ("fsuid", "obj_uid"), 9: ("fsgid", "obj_gid"), 10: ("uid", "auid"), 11: ("uid", "euid"),
+    12: ("uid", "fsuid"), 13: ("uid", "suid"), 14: ("auid", "fsuid"), 15: ("auid", "suid"),
+    16: ("auid", "euid"), 17: ("euid", "suid"), 18: ("euid", "fsuid"), 19: ("suid", "fsuid"),
+    20: ("gid", "egid"), 21: ("gid", "fsgid"), 22: ("gid", "sgid"), 23: ("egid", "fsgid"),
+    24: ("egid", "sgid"), 25: ("sgid", "fsgid"),
+}  # fmt: skip
 
 
 class Field(NamedTuple):
@@ -62,7 +70,7 @@ class Field(NamedTuple):
 @dataclass(frozen=True)
 class Rule:
     list: str
-    action: str
+    action: RuleAction
     mask: int  # bit n is set if the rule covers syscall n
     fields: tuple[Field, ...]
 
@@ -96,7 +104,9 @@ def mask_of(syscalls: Iterable[int]) -> int:
 
 
 def syscalls_in(mask: int) -> list[int]:
-    return [found.start() for found in re.finditer("1", f"{mask:b}"[::-1])]
+    """The numbers of the bits that are set. Searching text is far quicker than 2,048 shifts."""
+    lowest_bit_first = f"{mask:b}"[::-1]
+    return [found.start() for found in re.finditer("1", lowest_bit_first)]
 
 
 _HEADER = struct.Struct("<III256s64I64I64II")

@@ -6,7 +6,8 @@ checks them. Other kernels differ by a common factor, mostly. The price of a lab
 
 from __future__ import annotations
 
-from auditlens.analysis.rules.match import Facts, holds
+from auditlens.analysis.rules.event import Event
+from auditlens.analysis.rules.match import holds
 from auditlens.analysis.rules.model import LABEL_FIELDS, Field, Rule
 
 STEP = 8  # to pass an entry whose mask does not cover the syscall
@@ -19,11 +20,11 @@ def field_price(field: Field) -> int:
     return _FIELDS.get(field.name, _FIELD)
 
 
-def evaluation_price(rule: Rule, facts: Facts) -> int:
+def evaluation_price(rule: Rule, event: Event) -> int:
     """Fields are tested in order, up to the first that fails. One that may fail is taken to."""
     price = EVALUATION
     for field in rule.fields:
         price += field_price(field)
-        if not holds(field, facts):
+        if not holds(field, event):
             break
     return price

@@ -1,23 +1,46 @@
 """Rewrites that make the exit list cheaper and log the same events with the same keys.
 
-Lines are taken in order, and a rule only ever moves up, so a file that stops loading at some line
-still stops there, with the same effect. File watches cost the walk nothing and are left alone.
+Each exit rule goes through four steps, in the order of the file:
+
+1. Drop it, if no event can reach it.
+2. List its syscalls, if it has `perm` and would otherwise be evaluated on every call.
+3. Put its cheap fields first.
+4. Merge it into an earlier rule that differs only in its syscalls, if it may move up that far.
+
+A rule only ever moves up, so a file that stops loading at some line still stops there, with the
+same effect. File watches cost the walk nothing and are left alone.
+
+In this example the third rule merges into the first, since the second takes no event from it. The
+fourth is dropped, since the first takes every event from it:
+
+>>> from auditlens.analysis.rules.host import RuleHost
+>>> from auditlens.analysis.rules.ruleset import parse_rules
+>>> text = '''
+... -a always,exit -F arch=b64 -S chmod -k mode
+... -a never,exit -F arch=b64 -S unlink
+... -a always,exit -F arch=b64 -S fchmod -k mode
+... -a always,exit -F arch=b64 -S chmod -F uid=0 -k root
+... '''
+>>> [slot.fate for slot in rewrite(parse_rules(text, RuleHost()))]
+['rewritten', 'unchanged', 'merged', 'dropped']
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
-from auditlens.analysis import syscalls
 from auditlens.analysis.rules import auditctl, calls
-from auditlens.analysis.rules.calls import Call
+from auditlens.analysis.rules.conditions import conditions
 from auditlens.analysis.rules.model import ALL_SYSCALLS, Field, Rule
 from auditlens.analysis.rules.price import field_price
 from auditlens.analysis.rules.ruleset import Line, RuleSet
 from auditlens.analysis.rules.shadows import Shadows, is_dead
-from auditlens.analysis.rules.solver import conditions, needs_file, possible
+from auditlens.analysis.rules.solver import possible
 from auditlens.analysis.rules.spelling import spell
+
+Fate = Literal["dropped", "merged", "rewritten", "kept", "unchanged"]
 
 _FURTHEST_MOVE = 256  # rules; it keeps the time linear
 _COSTLY = 1.5  # times the price of `uid`; below that, the author's order is as good a guess as ours
@@ -30,91 +53,131 @@ class Slot:
     line: Line
     rule: Rule | None = None  # for exit rules that may be rewritten
     changes: list[str] = field(default_factory=list)
-    absorbed: list[Line] = field(default_factory=list)
-    into: Slot | None = None
+    absorbed: list[Line] = field(default_factory=list)  # the lines that were merged into it
+    into: Slot | None = None  # the one that it was merged into
     dropped: str | None = None  # why
     kept: str | None = None  # why nothing may touch or cross it
 
     @property
-    def gone(self) -> bool:
-        return bool(self.into or self.dropped)
+    def fate(self) -> Fate:
+        if self.dropped:
+            return "dropped"
+        if self.into:
+            return "merged"
+        if self.changes or self.absorbed:
+            return "rewritten"
+        return "kept" if self.kept else "unchanged"
 
 
 def _cheapest_first(rule: Rule) -> tuple[Field, ...]:
-    cheap = _COSTLY * field_price(Field("uid", "=", 0))
+    costly = _COSTLY * field_price(Field("uid", "=", 0))
 
     def rank(item: Field) -> tuple[bool, int]:
         price = field_price(item)
-        return item.name == "key", price if price >= cheap else 0
+        return item.name == "key", price if price >= costly else 0
 
     return tuple(sorted(rule.fields, key=rank))
 
 
-class _Pass:
+def _is_rewritable(rule: Rule) -> bool:
+    """A second `perm` cannot be spelled so that every auditctl loads it alike."""
+    perms = [field for field in rule.fields if field.name == "perm"]
+    return rule.on_exit_list and len(perms) < 2
+
+
+class _Rewriter:
+    """One pass over a file. `pinned` has the lines that must stay as they are, with the reasons."""
+
     def __init__(self, rules: RuleSet, pinned: dict[Line, str]) -> None:
-        self.host, self.machine, self.pinned = rules.host, rules.host.machine, pinned
-        self.shadows = Shadows(rules.host)
-        self.walk: list[Slot] = []  # the exit rules since the last line that nothing may cross
-        self.receivers: dict[
-            Hashable, int
-        ] = {}  # by all but the syscalls, the latest place in `walk`
-        self.counted = self.signals = False
-        self.slots = [self._take(line) for line in rules.lines]
+        self._host, self._machine, self._pinned = rules.host, rules.host.machine, pinned
+        self._shadows = Shadows(rules.host)
+        self._movable: list[Slot] = []  # the exit rules since the last line that nothing may cross
+        self._receivers: dict[Hashable, int] = {}  # by all but the syscalls, a place in `_movable`
+        # Merely being loaded has effects. The first rule turns syscall auditing on, and the first
+        # that covers a kill call turns on the records of signals' targets.
+        self._auditing_is_on = False
+        self._signals_are_on = False
 
     def _reach(self, rule: Rule) -> int:
-        return calls.reach(rule, self.machine, self.host.compat)
+        return calls.reach(rule, self._machine, self._host.compat)
+
+    def _call_that_turns_signals_on(self, rule: Rule) -> int:
+        """As a set of one call, or of none if signals do not depend on this rule."""
+        if self._signals_are_on:
+            return 0
+        covered = calls.covered(rule, self._machine) & calls.named(calls.SIGNALS, self._machine)
+        return calls.calls_in(covered)[0].bit if covered else 0
+
+    def _why_droppable(self, rule: Rule) -> str | None:
+        """Step 1."""
+        if not self._auditing_is_on or self._call_that_turns_signals_on(rule):
+            return None
+        if is_dead(rule, self._host):
+            return "no event can match it"
+        if hiding := self._shadows.hiding(rule):
+            return f"{', '.join(line.place for line in hiding[:3])} always matches first"
+        return None
+
+    def _list_syscalls(self, rule: Rule, slot: Slot) -> Rule:
+        """Step 2."""
+        if rule.mask != ALL_SYSCALLS or not rule.field("perm") or not self._reach(rule):
+            return rule
+        slot.changes.append("lists its syscalls")
+        needed = self._reach(rule) | self._call_that_turns_signals_on(rule)
+        return replace(rule, mask=calls.as_mask(needed))
+
+    def _order_fields(self, rule: Rule, slot: Slot) -> Rule:
+        """Step 3."""
+        fields = _cheapest_first(rule)
+        if fields == rule.fields:
+            return rule
+        slot.changes.append("tests cheap fields first")
+        return replace(rule, fields=fields)
 
     def _may_cross(self, rule: Rule, other: Rule) -> bool:
-        return (
-            not self._reach(rule) & self._reach(other)
-            or (not other.hashed and (rule.action, rule.keys) == (other.action, other.keys))
-            or not possible(conditions(rule) | conditions(other))
-        )
+        """Does it make no difference which of the two comes first?"""
+        if not self._reach(rule) & self._reach(other):
+            return True  # they share no syscall
+        if not other.hashed and (rule.action, rule.keys) == (other.action, other.keys):
+            return True  # they do the same
+        return not possible(conditions(rule) | conditions(other))
 
-    def _merge(self, slot: Slot, rule: Rule) -> bool:
-        same = rule.action, frozenset(rule.fields)
-        position = self.receivers.get(same)
-        if position is not None and len(self.walk) - position <= _FURTHEST_MOVE:
-            receiver, *between = self.walk[position:]
-            if receiver.rule and all(self._may_cross(rule, s.rule or s.line.rule) for s in between):
-                receiver.rule, slot.into = (
-                    replace(receiver.rule, mask=receiver.rule.mask | rule.mask),
-                    receiver,
-                )
+    def _merge(self, rule: Rule, slot: Slot) -> None:
+        """Step 4. A rule that cannot be merged stays in its slot, and may receive later ones."""
+        all_but_syscalls = rule.action, frozenset(rule.fields)
+        position = self._receivers.get(all_but_syscalls)
+        if position is not None and len(self._movable) - position <= _FURTHEST_MOVE:
+            receiver, *between = self._movable[position:]
+            crossed = (other.rule or other.line.rule for other in between)
+            if receiver.rule and all(self._may_cross(rule, other) for other in crossed):
+                receiver.rule = replace(receiver.rule, mask=receiver.rule.mask | rule.mask)
                 receiver.absorbed.append(slot.line)
-                return True
-        self.receivers[same] = len(self.walk)
-        return False
+                slot.into = receiver
+                return
+        self._receivers[all_but_syscalls] = len(self._movable)
+        slot.rule = rule
 
-    def _rewrite(self, slot: Slot) -> None:
-        rule = slot.line.rule
-        # The first rule turns syscall auditing on, and the first on `kill` turns OBJ_PID on.
-        signals = (
-            0
-            if self.signals
-            else calls.covered(rule, self.machine) & calls.named(calls.SIGNALS, self.machine)
-        )
-        if self.counted and not signals:
-            if is_dead(rule, self.host):
-                slot.dropped = "no event can match it"
-            elif hiding := self.shadows.hiding(rule):
-                slot.dropped = (
-                    f"{', '.join(line.place for line in hiding[:3])} always matches first"
-                )
-        if slot.dropped:
-            return
-        if rule.mask == ALL_SYSCALLS and rule.field("perm") and self._reach(rule):
-            rule = replace(rule, mask=calls.as_mask(self._reach(rule) | signals & -signals))
-            slot.changes.append("lists its syscalls")
-        if (fields := _cheapest_first(rule)) != rule.fields:
-            rule = replace(rule, fields=fields)
-            slot.changes.append("tests cheap fields first")
-        if not self._merge(slot, rule):
-            slot.rule = rule
+    def _add_rule(self, slot: Slot) -> None:
+        original = slot.line.rule
+        if _is_rewritable(original):
+            slot.dropped = self._why_droppable(original)
+            if slot.dropped:
+                return
+            rule = self._list_syscalls(original, slot)
+            rule = self._order_fields(rule, slot)
+            self._merge(rule, slot)
+        if original.list == "exit":
+            self._shadows.add(slot.line)
+            if not slot.into:
+                self._movable.append(slot)
+        if original.list in ("exit", "task"):
+            self._auditing_is_on = True
+        if calls.enables_signal_records(original, self._machine):
+            self._signals_are_on = True
 
-    def _take(self, line: Line) -> Slot:
+    def take(self, line: Line) -> Slot:
         slot, command = Slot(line), line.command
-        slot.kept = self.pinned.get(line) or command.doubt
+        slot.kept = self._pinned.get(line) or command.doubt
         if line.duplicate_of and line.tolerated and not slot.kept:
             slot.dropped = f"it repeats {line.duplicate_of.place}, and never loads"
             return slot
@@ -123,25 +186,21 @@ class _Pass:
         elif command.verb == "prepend":
             slot.kept = "-A puts it at the head of the list"
         if slot.kept:
-            self.walk, self.receivers = [], {}
+            self._movable, self._receivers = [], {}
         elif command.verb == "add":
-            if line.rule.on_exit_list and sum(f.name == "perm" for f in line.rule.fields) < 2:
-                self._rewrite(slot)
-            if line.rule.list == "exit" and not slot.dropped:
-                self.shadows.add(line)
-                self.walk += [] if slot.into else [slot]
-            if not slot.dropped:
-                self.counted |= line.rule.list in ("exit", "task")
-                self.signals |= calls.enables_signal_records(line.rule, self.machine)
+            self._add_rule(slot)
         return slot
+
+
+def last_deletion(rules: RuleSet) -> int:
+    """The place in `rules.lines` of the last line that deletes rules, or 0 if there is none."""
+    places = [n for n, line in enumerate(rules.lines) if line.command.verb in ("clear", "delete")]
+    return max(places, default=0)
 
 
 def _pinned_from_the_start(rules: RuleSet) -> dict[Line, str]:
     """Deletions and fatal duplicates go by a rule's exact form."""
-    deletions = [
-        n for n, line in enumerate(rules.lines) if line.command.verb in ("clear", "delete")
-    ]
-    early = rules.lines[: max(deletions, default=0)]
+    early = rules.lines[: last_deletion(rules)]
     pinned = {line: "a later line deletes rules" for line in early if line.command.rule}
     for line in rules.lines:
         if line.duplicate_of and (not line.tolerated or line.command.doubt):
@@ -149,54 +208,34 @@ def _pinned_from_the_start(rules: RuleSet) -> dict[Line, str]:
     return pinned
 
 
+def _outgrows_a_line(rule: Rule, slot: Slot, rules: RuleSet) -> bool:
+    text = spell(rule, rules.host, slot.line.command.spelling)
+    return len(text.encode(errors="replace")) > auditctl.LONGEST_LINE
+
+
 def _unloadable(slots: list[Slot], rules: RuleSet) -> list[Slot]:
     """The rewritten rules that the kernel would take for duplicates, or that outgrow a line."""
-    same: dict[Rule, list[Slot]] = {}
+    slots_by_rule: dict[Rule, list[Slot]] = {}
     for slot in slots:
-        if not slot.gone and (rule := slot.rule or slot.line.command.rule):
-            same.setdefault(rule, []).append(slot)
+        rule = slot.rule or slot.line.command.rule
+        if rule and slot.fate not in ("dropped", "merged"):
+            slots_by_rule.setdefault(rule, []).append(slot)
     return [
         slot
-        for rule, group in same.items()
-        for slot in group
-        if (slot.changes or slot.absorbed)
-        and (
-            len(group) > 1
-            or len(spell(rule, rules.host, slot.line.command.spelling).encode(errors="replace"))
-            > auditctl.LONGEST_LINE
-        )
+        for rule, alike in slots_by_rule.items()
+        for slot in alike
+        if slot.fate == "rewritten" and (len(alike) > 1 or _outgrows_a_line(rule, slot, rules))
     ]
 
 
 def rewrite(rules: RuleSet) -> list[Slot]:
+    """A slot for each line. Where a result would not load, its line is pinned and we start over."""
     pinned = _pinned_from_the_start(rules)
     while True:
-        slots = _Pass(rules, pinned).slots
-        if not (faulty := _unloadable(slots, rules)):
+        rewriter = _Rewriter(rules, pinned)
+        slots = [rewriter.take(line) for line in rules.lines]
+        faulty = _unloadable(slots, rules)
+        if not faulty:
             return slots
-        pinned.update((slot.line, "rewritten, it would not load") for slot in faulty)
-
-
-def guard(rules: RuleSet, hot: Collection[Call] = ()) -> Rule | None:
-    """A `never` rule for the busy native calls that no rule can log, whichever lines load."""
-    machine = rules.host.machine
-    nameless = calls.named(calls.NAMELESS, machine)
-    free = (nameless | sum({call.bit for call in hot})) & ALL_SYSCALLS
-    # Records of io_uring operations, and of these calls' own making, must stay whole.
-    free &= ~calls.named(f"io_uring_enter bpf exit exit_group {calls.SIGNALS}", machine)
-    for line in rules.lines:
-        if (rule := line.command.rule) and (rule.list, rule.action) == ("exit", "always"):
-            spared = nameless if rule.mask == ALL_SYSCALLS and needs_file(conditions(rule)) else 0
-            free &= (
-                ~calls.reach(
-                    replace(rule, mask=ALL_SYSCALLS)
-                    if line.command.doubt and rule.field("perm")
-                    else rule,
-                    machine,
-                )
-                | spared
-            )
-    if not free or not any(rule.on_exit_list for rule in rules.rules):
-        return None
-    native = Rule("exit", "never", free, (Field("arch", "=", syscalls.ABI_CODES[machine]),))
-    return None if any(line.command.rule == native for line in rules.lines) else native
+        for slot in faulty:
+            pinned[slot.line] = "rewritten, it would not load"

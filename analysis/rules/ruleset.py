@@ -11,7 +11,7 @@ from pathlib import Path
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.inputs import input_name, read_input
 from auditlens.analysis.rules.auditctl import LONGEST_LINE
-from auditlens.analysis.rules.command import Command, read_command
+from auditlens.analysis.rules.command import Command, Problem, read_command
 from auditlens.analysis.rules.host import RuleHost
 from auditlens.analysis.rules.model import LISTS, Rule
 
@@ -38,7 +38,7 @@ class Line:
 
     @property
     def complaint(self) -> str:
-        return self.command.problem[1] if self.command.problem else ""
+        return self.command.problem.sentence if self.command.problem else ""
 
     @property
     def rule(self) -> Rule:
@@ -65,6 +65,21 @@ class RuleSet:
     @property
     def unread(self) -> list[Line]:
         return self.lines[self.lines.index(self.stop) + 1 :] if self.stop else []
+
+    def require_a_rule(self) -> None:
+        """A file of nothing but syntax errors is some other kind of file."""
+        invalid = [line for line in self.lines if line.command.verb == "invalid"]
+        if invalid and not any(line.command.rule for line in self.lines):
+            raise AuditlensError(
+                f"{self.name} has no rule that auditctl would read; {invalid[0].place}: "
+                f"{invalid[0].complaint}"
+            )
+
+    def would_load(self, path: Path) -> bool:
+        """Would a new file there become part of this rules.d folder?"""
+        folder = Path(self.name)
+        in_folder = folder.is_dir() and path.resolve().parent == folder.resolve()
+        return in_folder and path.suffix == ".rules"
 
     def add_text(self, file: str, text: str, blank: str = " ") -> None:
         self.files.append(file)
@@ -99,12 +114,12 @@ class _Loader:
         del self.ranks[line]
         self.holders[line.rule].remove(line)
 
-    def run(self, line: Line, rank: int) -> tuple[str, str] | None:
+    def run(self, line: Line, rank: int) -> Problem | None:
         """Returns why the command fails, if it does."""
         command = line.command
         changes = command.verb != "control" or command.settings.keys() & {"-e", "-b", "-f", "-r"}
         if changes and self.settings.get("-e") == "2":
-            return "locked", "an earlier -e 2 has locked the configuration"
+            return Problem("locked", "an earlier -e 2 has locked the configuration")
         self.settings.update(command.settings)
         if command.verb == "clear":
             for old in [o for o in self.ranks if set(command.keys) <= set(o.rule.keys)]:
@@ -113,11 +128,11 @@ class _Loader:
             same = self.holders.setdefault(command.rule, [])
             if command.verb == "delete":
                 if not same:
-                    return "nothing-to-delete", "no such rule is loaded"
+                    return Problem("nothing-to-delete", "no such rule is loaded")
                 self._remove(same[0])
             elif same and command.verb == "add" and command.rule.list != "io_uring":
                 line.duplicate_of = same[0]
-                return "duplicate", f"the same rule is at {same[0].place}"
+                return Problem("duplicate", f"the same rule is at {same[0].place}")
             else:
                 same.append(line)
                 self.ranks[line] = rank if command.verb == "add" else -rank
@@ -157,8 +172,13 @@ def parse_rules(text: str, host: RuleHost, name: str = "the rules") -> RuleSet:
 def _version_order(path: Path) -> tuple[list[tuple[list[int], int]], str]:
     """As `ls -v`: the stem decides; numbers go by value, and letters before other characters."""
 
+    def weight(character: str) -> int:
+        if character == "~":
+            return -1  # before the end of the text, which weighs 0
+        return ord(character) if character.isalpha() else ord(character) + 256
+
     def weights(text: str) -> list[int]:
-        return [*(-1 if c == "~" else ord(c) + 256 * (not c.isalpha()) for c in text), 0]
+        return [*map(weight, text), 0]
 
     stem = re.sub(r"(\.[A-Za-z~][A-Za-z0-9~]*)*$", "", path.name)
     parts = re.findall(r"([^0-9]*)([0-9]*)", stem)

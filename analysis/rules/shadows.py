@@ -7,10 +7,11 @@ from itertools import combinations, islice
 from pathlib import PurePosixPath
 
 from auditlens.analysis.rules.calls import reach
+from auditlens.analysis.rules.conditions import Conditions, conditions
 from auditlens.analysis.rules.host import RuleHost
 from auditlens.analysis.rules.model import Field, Rule
 from auditlens.analysis.rules.ruleset import Line
-from auditlens.analysis.rules.solver import Conditions, conditions, possible
+from auditlens.analysis.rules.solver import possible
 
 # These limits keep the time linear. Past them, a shadow may go unnoticed.
 _MOST_SUBSETS, _MOST_VARIANTS = 64, 16
@@ -80,7 +81,10 @@ class Shadows:
         """The earlier lines that between them match all that `rule` does; empty if they do not."""
         left, lines = self._reach(rule), []
         for covers in self._wider(conditions(rule)):
-            for bits, line in covers if left & covers[-1][0] else ():
+            covered_by_all, _ = covers[-1]
+            if not left & covered_by_all:
+                continue
+            for bits, line in covers:
                 if left & bits:
                     left &= ~bits
                     lines.append(line)

@@ -1,30 +1,54 @@
-"""Is there an event that meets some conditions and escapes some others?
+"""Is there an event that meets some conditions, and escapes some others?
 
-The question has two forms. `possible` proves that there is none, so it assumes nothing about
-files, labels or bit tests: a call can name several files, by several paths. `example` builds one
-plain event, with one file at most, and its failure proves nothing.
+The search starts from the usual event and repairs it, in three steps:
+
+1. Find the first fault: a required condition that fails, or a forbidden set that holds in full.
+2. List the repairs for it. Each is a demand on one variable, such as "auid must not be unset".
+3. For each repair, pick a value that meets every demand so far on that variable, and go on from
+   there. If that leads nowhere, try the next repair.
+
+For example, require `auid>=1000` and forbid `auid=unset`. The usual auid is unset, which is the
+highest number of all, so the requirement holds but so does the forbidden set. The one repair is
+that auid must not be unset, and 1000 is the first candidate for that. No fault is left:
+
+>>> from auditlens.analysis.rules.model import UNSET, Field
+>>> logged_in = frozenset([Field("auid", ">=", 1000)])
+>>> example(logged_in, [frozenset([Field("auid", "=", UNSET)])])
+{'auid': 1000}
+>>> possible(logged_in, [frozenset([Field("auid", ">=", 500)])])
+False
+
+The two functions differ in what they may assume. `example` builds one plain event, with one file at
+most, so its failure proves nothing. `possible` proves that there is no event, so it assumes nothing
+about files, labels or bit tests: a call can name several files, by several paths.
 """
 
 from __future__ import annotations
 
 import errno
 import stat
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from functools import lru_cache, reduce
-from itertools import chain
-from operator import or_
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Union
 
-from auditlens.analysis.rules import calls
-from auditlens.analysis.rules.calls import Call
+from auditlens.analysis.rules.conditions import OPENS, READ_AND_WRITE, Conditions
+from auditlens.analysis.rules.event import Event, Value, event_from, key_of, values_of
 from auditlens.analysis.rules.match import COMPARE
-from auditlens.analysis.rules.model import COMPARISONS, LABEL_FIELDS, UNSET, Field, Rule
+from auditlens.analysis.rules.model import (
+    ARGUMENTS,
+    COMPARISONS,
+    LABEL_FIELDS,
+    PERMISSIONS,
+    UNSET,
+    Field,
+)
 
-Conditions = frozenset[Field]
-Event = dict[Any, Any]  # by field name; "file" stands for path and dir. The rest is as in DEFAULTS.
+# A key of an event. In a proof it may also be a whole condition, which is simply true or false.
+Variable = Union[str, Field]
+Assignment = Mapping[Any, Value]  # by Variable; what it leaves out has its usual value
 
 FILE_OWNER = 4242
-DEFAULTS: Event = {
+# Every other usual value is 0.
+_USUAL: Assignment = {
     **dict.fromkeys(("file", "exe", "saddr_fam", *LABEL_FIELDS)),
     "auid": UNSET,
     "sessionid": UNSET,
@@ -32,218 +56,204 @@ DEFAULTS: Event = {
     "obj_gid": FILE_OWNER,
     "filetype": stat.S_IFREG,
 }
-FIRST_ERROR = -4095 & UNSET
-_USUAL = {
+# These come next, since the lab can make them happen.
+_NEXT_MOST_USUAL: Mapping[Variable, list[int]] = {
     "exit": [-code & UNSET for code in (errno.EACCES, errno.EPERM, errno.ENOENT)],
     "auid": [1000],
 }
 # These have exactly one value in an event. gid and egid also match supplementary groups.
-_SINGLE = frozenset(
-    [
-        "pid",
-        "ppid",
-        "uid",
-        "euid",
-        "suid",
-        "fsuid",
-        "sgid",
-        "fsgid",
-        "auid",
-        "sessionid",
-        "pers",
-        "exit",
-        "a0",
-        "a1",
-        "a2",
-        "a3",
-    ]
+_SINGLE_VALUED = frozenset(
+    (
+        *("pid", "ppid", "uid", "euid", "suid", "fsuid", "sgid", "fsgid", "auid", "sessionid"),
+        *("pers", "exit", *ARGUMENTS),
+    )
 )
-_ACCESS = (4, 2, 6, 6)  # the permissions that each access mode of open needs
-_SOCKETCALL_BIND = 2
-_MOST_STEPS, _DEEPEST = 2000, 300
-_NOTHING = object()
+_ACCESS_MODE = 3  # the bits of open's flags that hold it
+_NEEDS_BY_ACCESS_MODE = (PERMISSIONS["r"], PERMISSIONS["w"], READ_AND_WRITE, READ_AND_WRITE)
+_MOST_STEPS, _DEEPEST, _MOST_BITS_COMBINED = 2000, 300, 8
 
 
 class Undecided(Exception):
     """The search was cut off."""
 
 
-@lru_cache(1 << 16)
-def conditions(rule: Rule) -> Conditions:
-    """What must hold, besides the syscall and its ABI."""
-
-    def plain(field: Field) -> Field:
-        if field.name == "success" and field.op in ("=", "!="):
-            return Field(
-                "exit", "<" if bool(field.value) == (field.op == "=") else ">=", FIRST_ERROR
-            )
-        return (
-            Field("dir", "=", str(field.value).rstrip("/") + "/") if field.name == "dir" else field
-        )
-
-    return frozenset(plain(field) for field in rule.fields if field.name not in ("key", "arch"))
+class _Demand(NamedTuple):
+    condition: Field
+    must_hold: bool  # or else it must fail
 
 
-def needs_file(wanted: Conditions) -> bool:
-    return any(field.name in ("path", "dir", "inode") for field in wanted)
+def _value(assignment: Assignment, variable: Variable) -> Value:
+    return assignment[variable] if variable in assignment else _USUAL.get(variable, 0)
 
 
-def conditions_at(rule: Rule, call: Call, machine: str) -> Conditions | None:
-    """The same for one call in the rule's reach, with `perm` resolved. None if it cannot match."""
-    name, wanted = call.name(machine), conditions(rule)
-    if call.bit & calls.named(calls.NAMELESS, machine) and needs_file(wanted):
-        return None
-    if name in ("exit", "exit_group") and any(field.name == "exit" for field in wanted):
-        return None
-    for perm in [field for field in wanted if field.name == "perm"]:
-        wanted -= {perm}
-        if name == "socketcall":
-            wanted |= {Field("a0", "=", _SOCKETCALL_BIND)}
-        elif name in calls.OPEN_FLAGS and int(perm.value) & 6 != 6:
-            wanted |= {Field(calls.OPEN_FLAGS[name], "opens", int(perm.value) & 6)}
-    return wanted
+def number_in(event: Event, key: str) -> int:
+    """The event's own value for a numeric key, or else the usual one."""
+    return int(_value(values_of(event), key) or 0)
 
 
-def _passes(field: Field, value: Any) -> bool:
+def _passes(condition: Field, value: Value) -> bool:
     if value is None:
-        return field.op == "!=" and field.name != "saddr_fam"
-    if field.op == "opens":
-        return bool(_ACCESS[value & 3] & int(field.value))
-    if field.name == "dir":
-        return bool(f"{value}/".startswith(str(field.value)))
-    return COMPARE[field.op](value, field.value)
+        # A process has some exe and some label, which no rule names. It has no socket address.
+        return condition.op == "!=" and condition.name != "saddr_fam"
+    if condition.op == OPENS:
+        return bool(_NEEDS_BY_ACCESS_MODE[int(value) & _ACCESS_MODE] & int(condition.value))
+    if condition.name == "dir":
+        return f"{value}/".startswith(str(condition.value))
+    return COMPARE[condition.op](value, condition.value)
 
 
-def _variable(field: Field) -> str:
-    return "file" if field.name in ("path", "dir") else field.name
+def _holds(condition: Field, assignment: Assignment) -> bool:
+    if condition.name == "field_compare":
+        left, right = COMPARISONS[int(condition.value)]
+        return COMPARE[condition.op](_value(assignment, left), _value(assignment, right))
+    return _passes(condition, _value(assignment, key_of(condition)))
 
 
-def value_of(name: Hashable, event: Event) -> Any:
-    return event[name] if name in event else DEFAULTS.get(name, 0)
+def holds_for(condition: Field, event: Event) -> bool:
+    """What the event leaves out has its usual value, so the answer is never in doubt."""
+    return _holds(condition, values_of(event))
 
 
-def _sides(field: Field) -> list[str]:
-    return COMPARISONS[int(field.value)].split(",")
+def _bit_patterns(bits: int) -> list[int]:
+    """Every combination of the lowest of these bits, and then all of them together."""
+    single_bits = [1 << place for place in range(32) if bits & (1 << place)]
+    patterns = [0]
+    for bit in single_bits[:_MOST_BITS_COMBINED]:
+        patterns += [pattern | bit for pattern in patterns]
+    return [*patterns, bits]
 
 
-def holds_for(field: Field, event: Event) -> bool:
-    if field.name == "field_compare":
-        return COMPARE[field.op](*(value_of(side, event) for side in _sides(field)))
-    return _passes(field, value_of(_variable(field), event))
-
-
-def _candidates(name: Hashable, demands: Sequence[tuple[Field, bool]]) -> Iterator[Any]:
-    yield DEFAULTS.get(name, 0)
-    yield from _USUAL.get(str(name), ())
-    bits = 0
-    for field, wanted in demands:
-        if isinstance(field.value, str):
-            yield field.value + "auditlens-file" * (field.name == "dir")
-        elif field.op == "opens" or "&" in field.op:
-            bits |= 3 if field.op == "opens" else field.value * wanted
-        else:
-            yield from ((field.value + step) & UNSET for step in (0, 1, -1))
-    singles = [1 << n for n in range(32) if bits >> n & 1][:8]
-    for chosen in range(1 << len(singles)):
-        yield reduce(or_, (bit for n, bit in enumerate(singles) if chosen >> n & 1), 0)
-    yield bits
+def _candidates(variable: Variable, demands: Sequence[_Demand]) -> Iterator[Value]:
+    """The values worth trying. If any number meets some comparisons, one next to a bound does."""
+    yield _USUAL.get(variable, 0)
+    yield from _NEXT_MOST_USUAL.get(variable, ())
+    tested_bits = 0
+    for (name, op, value), must_hold in demands:
+        if isinstance(value, str):
+            yield f"{value}auditlens-file" if name == "dir" else value
+        elif op == OPENS:
+            tested_bits |= _ACCESS_MODE
+        elif op not in ("&", "&="):
+            yield from (value & UNSET, (value + 1) & UNSET, (value - 1) & UNSET)
+        elif must_hold:
+            tested_bits |= value
+    yield from _bit_patterns(tested_bits)
 
 
 class _Search:
-    """Start from a default event, and repair the first thing wrong with it, trying every way."""
+    """The search for a plain event. Its variables are the keys of `Event`."""
 
     def __init__(self, required: Conditions, forbidden: Sequence[Conditions]) -> None:
-        self.required, self.forbidden, self.steps = sorted(required, key=str), forbidden, 0
+        self._required = sorted(required, key=str)
+        self._forbidden = forbidden
+        self._steps = 0
 
-    def holds(self, field: Field, event: Event) -> bool:
-        return holds_for(field, event)
+    def holds(self, condition: Field, assignment: Assignment) -> bool:
+        return _holds(condition, assignment)
 
-    def ways(self, field: Field, wanted: bool, event: Event) -> list[tuple[Hashable, Field, bool]]:
-        if field.name != "field_compare":
-            return [(_variable(field), field, wanted)]
-        left, right = _sides(field)
-        return [
-            (a, Field(a, field.op, value_of(b, event)), wanted)
-            for a, b in ((right, left), (left, right))
-        ]
-
-    def choose(self, name: Hashable, demands: Sequence[tuple[Field, bool]]) -> Any:
-        fitting = (
-            v
-            for v in _candidates(name, demands)
-            if all(_passes(f, v) == want for f, want in demands)
-        )
-        return next(fitting, _NOTHING)
-
-    def _faults(self, event: Event) -> list[tuple[Field, bool]] | None:
-        for field in self.required:
-            if not self.holds(field, event):
-                return [(field, True)]
-        for other in self.forbidden:
-            if all(self.holds(field, event) for field in other):
-                return [
-                    (field, False) for field in sorted(other, key=str) if field not in self.required
-                ]
+    def first_fault(self, assignment: Assignment) -> list[_Demand] | None:
+        """Step 1. Meeting any one of the demands mends the fault. None if there is no fault."""
+        for condition in self._required:
+            if not self.holds(condition, assignment):
+                return [_Demand(condition, True)]
+        for other in self._forbidden:
+            if all(self.holds(condition, assignment) for condition in other):
+                may_fail = [c for c in sorted(other, key=str) if c not in self._required]
+                return [_Demand(condition, False) for condition in may_fail]
         return None
 
-    def run(
-        self, event: Event, demands: dict[Hashable, list[tuple[Field, bool]]], depth: int = 0
-    ) -> Event | None:
-        self.steps += 1
-        if self.steps > _MOST_STEPS or depth > _DEEPEST:
+    def repairs(self, demand: _Demand, assignment: Assignment) -> list[tuple[Variable, _Demand]]:
+        """Step 2. A comparison of two ids, such as uid!=euid, can be mended on either side."""
+        condition = demand.condition
+        if condition.name != "field_compare":
+            return [(key_of(condition), demand)]
+        left, right = COMPARISONS[int(condition.value)]
+        repairs: list[tuple[Variable, _Demand]] = []
+        for changed, kept in ((right, left), (left, right)):
+            against_kept = Field(changed, condition.op, _value(assignment, kept) or 0)
+            repairs.append((changed, _Demand(against_kept, demand.must_hold)))
+        return repairs
+
+    def pick(self, variable: Variable, demands: Sequence[_Demand]) -> Assignment:
+        """Step 3. The variable with a value that meets the demands; empty if there is none."""
+        for value in _candidates(variable, demands):
+            if all(_passes(condition, value) == must_hold for condition, must_hold in demands):
+                return {variable: value}
+        return {}
+
+    def run(self) -> Assignment | None:
+        return self._repaired({}, {}, depth=0)
+
+    def _repaired(
+        self, assignment: Assignment, so_far: Mapping[Variable, list[_Demand]], depth: int
+    ) -> Assignment | None:
+        self._steps += 1
+        if self._steps > _MOST_STEPS or depth > _DEEPEST:
             raise Undecided
-        if (faults := self._faults(event)) is None:
-            return event
-        for name, field, wanted in chain.from_iterable(
-            self.ways(*fault, event) for fault in faults
-        ):
-            more = [*demands.get(name, ()), (field, wanted)]
-            if (value := self.choose(name, more)) is not _NOTHING:
-                found = self.run({**event, name: value}, {**demands, name: more}, depth + 1)
-                if found is not None:
-                    return found
+        fault = self.first_fault(assignment)
+        if fault is None:
+            return assignment
+        for way_out in fault:
+            for variable, demand in self.repairs(way_out, assignment):
+                demands = [*so_far.get(variable, ()), demand]
+                if picked := self.pick(variable, demands):
+                    found = self._repaired(
+                        {**assignment, **picked}, {**so_far, variable: demands}, depth + 1
+                    )
+                    if found is not None:
+                        return found
         return None
+
+
+def _proof_variable(condition: Field) -> Variable:
+    if condition.op == OPENS:
+        return "access"
+    if condition.name in _SINGLE_VALUED and condition.op not in ("&", "&="):
+        return condition.name
+    return condition
 
 
 class _Proof(_Search):
-    """A condition that is not a plain comparison of one number is true or false on its own."""
+    """A condition that is not a plain comparison of one number is true or false on its own.
 
-    @staticmethod
-    def _name(field: Field) -> Hashable:
-        if field.op == "opens":
-            return "access"
-        return field.name if field.name in _SINGLE and "&" not in field.op else field
+    That admits some events which cannot happen, and so it never rules out one that can.
+    """
 
-    def holds(self, field: Field, event: Event) -> bool:
-        value = value_of(name := self._name(field), event)
-        return bool(value) if name is field else _passes(field, value)
+    def holds(self, condition: Field, assignment: Assignment) -> bool:
+        variable = _proof_variable(condition)
+        value = _value(assignment, variable)
+        return bool(value) if variable is condition else _passes(condition, value)
 
-    def ways(self, field: Field, wanted: bool, event: Event) -> list[tuple[Hashable, Field, bool]]:
-        return [(self._name(field), field, wanted)]
+    def repairs(self, demand: _Demand, assignment: Assignment) -> list[tuple[Variable, _Demand]]:
+        return [(_proof_variable(demand.condition), demand)]
 
-    def choose(self, name: Hashable, demands: Sequence[tuple[Field, bool]]) -> Any:
-        if not isinstance(name, Field):
-            return super().choose(name, demands)
-        return demands[0][1] if len({wanted for _, wanted in demands}) == 1 else _NOTHING
+    def pick(self, variable: Variable, demands: Sequence[_Demand]) -> Assignment:
+        if not isinstance(variable, Field):
+            return super().pick(variable, demands)
+        wanted = {demand.must_hold for demand in demands}
+        return {variable: wanted.pop()} if len(wanted) == 1 else {}
 
 
-def _search(
-    kind: type[_Search], required: Conditions, forbidden: Iterable[Conditions]
-) -> Event | None:
-    others = list(forbidden)
-    return (
-        None if any(other <= required for other in others) else kind(required, others).run({}, {})
-    )
+def _forbids_outright(required: Conditions, forbidden: Sequence[Conditions]) -> bool:
+    """The usual case, which needs no search: meeting `required` meets a forbidden set too."""
+    return any(other <= required for other in forbidden)
 
 
 def possible(required: Conditions, forbidden: Iterable[Conditions] = ()) -> bool:
     """False only if no event meets `required` and fails each of `forbidden`."""
+    others = list(forbidden)
+    if _forbids_outright(required, others):
+        return False
     try:
-        return _search(_Proof, required, forbidden) is not None
+        return _Proof(required, others).run() is not None
     except Undecided:
         return True
 
 
 def example(required: Conditions, forbidden: Iterable[Conditions] = ()) -> Event | None:
     """Such an event, with only what matters in it. Raises Undecided if the search is too long."""
-    return _search(_Search, required, forbidden)
+    others = list(forbidden)
+    if _forbids_outright(required, others):
+        return None
+    found = _Search(required, others).run()
+    return None if found is None else event_from(found)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from auditlens.analysis.rules import auditctl, calls
 from auditlens.analysis.rules.command import escape
 from auditlens.analysis.rules.host import RuleHost
 from auditlens.analysis.rules.model import ALL_SYSCALLS, Field, Rule, syscalls_in
-from auditlens.analysis.rules.text import format_field, rule_abi
+from auditlens.analysis.rules.text import format_field, permission_letters, rule_abi
 
 
 def _syscall_options(rule: Rule, host: RuleHost) -> list[str]:
@@ -26,17 +26,24 @@ def _syscall_options(rule: Rule, host: RuleHost) -> list[str]:
     return [f"-S {text}" for text in map(",".join, lists) if text]
 
 
+def _place_of_syscalls(fields: Sequence[Field]) -> int:
+    """-S goes first, except that it must follow every `arch`, and a leading `-F perm=`."""
+    place = 1 if fields and fields[0].name == "perm" else 0
+    for position, field in enumerate(fields):
+        if field.name == "arch":
+            place = position + 1
+    return place
+
+
 def spell(rule: Rule, host: RuleHost, spelling: Mapping[Field, str]) -> str:
     """Fields keep their `spelling`, and so the names of users."""
-    words, pending = [f"-a {rule.action},exit"], _syscall_options(rule, host)
     fields = [field for field in rule.fields if field.name != "key"]
-    last_arch = max((n for n, field in enumerate(fields) if field.name == "arch"), default=-1)
+    options = [spelling.get(field) or format_field(field) for field in fields]
     for position, field in enumerate(fields):
-        option = spelling.get(field) or format_field(field)
         # After -S or arch, newer releases widen the syscalls for `-F perm=`, but not for -p.
-        if field.name == "perm" and position:
-            option = f"-p {format_field(field).partition('=')[2]}"
-        if position > last_arch and (position or field.name != "perm"):
-            words, pending = words + pending, []
-        words.append(option)
-    return " ".join([*words, *pending, *(f"-k {escape(key)}" for key in rule.keys)])
+        if field.name == "perm" and position > 0:
+            options[position] = f"-p {permission_letters(int(field.value))}"
+    place = _place_of_syscalls(fields)
+    options[place:place] = _syscall_options(rule, host)
+    keys = [f"-k {escape(key)}" for key in rule.keys]
+    return " ".join([f"-a {rule.action},exit", *options, *keys])

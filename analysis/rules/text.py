@@ -7,6 +7,7 @@ import errno
 from auditlens.analysis import syscalls
 from auditlens.analysis.rules.model import (
     ALL_SYSCALLS,
+    ARGUMENTS,
     COMPARISONS,
     PERMISSIONS,
     UNSET,
@@ -16,7 +17,7 @@ from auditlens.analysis.rules.model import (
 )
 
 
-def _letters(perm: int) -> str:
+def permission_letters(perm: int) -> str:
     return "".join(letter for letter, bit in PERMISSIONS.items() if perm & bit)
 
 
@@ -27,18 +28,23 @@ def _value(field: Field) -> str:
     if name == "arch":
         return "b64" if value >> 31 else "b32"
     if name == "perm":
-        return _letters(value)
-    if name in ("a0", "a1", "a2", "a3"):
+        return permission_letters(value)
+    if name in ARGUMENTS:
         return f"0x{value:X}"
     if name == "exit" and value >> 31:
         return f"-{errno.errorcode.get((1 << 32) - value, (1 << 32) - value)}"
     return "-1" if value == UNSET and name in ("auid", "sessionid") else str(value)
 
 
+def format_condition(field: Field) -> str:
+    """Such as `exit=-EACCES`."""
+    return f"{field.name}{field.op}{_value(field)}"
+
+
 def format_field(field: Field) -> str:
     if field.name == "field_compare" and field.value in COMPARISONS:
-        return "-C " + COMPARISONS[int(field.value)].replace(",", field.op)
-    return f"-F {field.name}{field.op}{_value(field)}"
+        return "-C " + field.op.join(COMPARISONS[int(field.value)])
+    return f"-F {format_condition(field)}"
 
 
 def rule_abi(rule: Rule, machine: str) -> str:

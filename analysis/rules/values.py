@@ -9,10 +9,12 @@ import zlib
 from collections.abc import Callable
 
 from auditlens.analysis import syscalls
+from auditlens.analysis.rules.host import NameKind
 from auditlens.analysis.rules.model import (
+    ARGUMENTS,
     COMPARISONS,
     FIELDS,
-    LABEL_FIELDS,
+    OBJECT_LABELS,
     PERMISSIONS,
     STRING_FIELDS,
     UNSET,
@@ -21,7 +23,6 @@ from auditlens.analysis.rules.model import (
 
 USERS = frozenset(("uid", "euid", "suid", "fsuid", "auid", "obj_uid"))
 GROUPS = frozenset(("gid", "egid", "sgid", "fsgid", "obj_gid"))
-ARGUMENTS = ("a0", "a1", "a2", "a3")
 FILE_TYPES = {
     "file": stat.S_IFREG,
     "dir": stat.S_IFDIR,
@@ -36,29 +37,15 @@ _ERRORS = {name: getattr(errno, name) for name in dir(errno) if name.startswith(
 _MACHINES = {"x86_64": "x86_64", "aarch64": "aarch64", "i[3-6]86": "i386", r"arm\w*": "arm"}
 _ADDRESS_FAMILIES = 46
 _NAMES = frozenset(FIELDS.values()) - {"loginuid_set"}
-_OBJECT_LABELS = {name for name in LABEL_FIELDS if name.startswith("obj")}
+_EXIT_ONLY = (
+    *("exit", "success", "ppid", "field_compare"),
+    *("path", "dir", "perm", "filetype", "devmajor", "devminor", "inode"),
+    *OBJECT_LABELS,
+)
 
 # Field: the lists that take it. The others go on any list but `filesystem`.
 _LISTS = {
-    **dict.fromkeys(
-        [
-            *[
-                "exit",
-                "success",
-                "path",
-                "dir",
-                "perm",
-                "filetype",
-                "devmajor",
-                "devminor",
-                "inode",
-                "ppid",
-                "field_compare",
-            ],
-            *_OBJECT_LABELS,
-        ],
-        ("exit",),
-    ),
+    **dict.fromkeys(_EXIT_ONLY, ("exit",)),
     "msgtype": ("exclude", "user"),
     "sessionid": ("exit", "exclude", "user"),
     "fstype": ("filesystem",),
@@ -66,15 +53,14 @@ _LISTS = {
 _EQUALITY = ("=", "!=")
 # Field: the operators that it takes. The others take all but & and &=.
 _OPERATORS = {
-    **dict.fromkeys(("path", "dir", "perm", "key"), _EQUALITY[:1]),
+    **dict.fromkeys(("path", "dir", "perm", "key"), ("=",)),
     **dict.fromkeys(("arch", "exe", "inode", "filetype", "fstype", "field_compare"), _EQUALITY),
-    **{
-        f"{side}_{part}": _EQUALITY for side in ("subj", "obj") for part in ("user", "role", "type")
-    },
+    **dict.fromkeys(("subj_user", "subj_role", "subj_type"), _EQUALITY),
+    **dict.fromkeys(("obj_user", "obj_role", "obj_type"), _EQUALITY),
 }
 _TAKE_BITS = (*ARGUMENTS, "pers", "devminor")
 
-Lookup = Callable[[str, str], int]  # a user, a group or a message type, by name
+Lookup = Callable[[NameKind, str], int]  # from a name to its number
 
 
 class Rejected(Exception):
@@ -89,13 +75,19 @@ def stand_in(name: str) -> int:
 def integer(text: str, signed: bool = False) -> int | None:
     """As strtol with base 0, which stops quietly at the first character that does not fit."""
     found = re.match(r"(-?)(?:0[xX]([0-9a-fA-F]+)|0([0-7]*)|([0-9]+))", text)
-    if not found or (found[1] and not signed):
+    if not found:
         return None
-    digits, base = next(
-        (found[n], b) for n, b in ((2, 16), (3, 8), (4, 10)) if found[n] is not None
-    )
+    minus, hexadecimal, octal, decimal = found.groups()
+    if minus and not signed:
+        return None
+    if hexadecimal is not None:
+        digits, base = hexadecimal, 16
+    elif octal is not None:
+        digits, base = octal, 8
+    else:
+        digits, base = decimal, 10
     value = min(int(digits.lstrip("0")[:24] or "0", base), (1 << 64) - 1)
-    return (-value if found[1] else value) & UNSET
+    return (-value if minus else value) & UNSET
 
 
 def permissions(text: str) -> int:
@@ -118,7 +110,7 @@ def _by_name(name: str, text: str, lookup: Lookup) -> int | None:
     if name in USERS | GROUPS:
         return lookup("user" if name in USERS else "group", text)
     if name == "msgtype":
-        return lookup(name, text)
+        return lookup("msgtype", text)
     if name == "exit" and (code := _ERRORS.get(text.upper().removeprefix("-"))):
         return int(-code if text[0] == "-" else code) & UNSET
     if name == "fstype":
@@ -158,6 +150,11 @@ def _split(text: str) -> tuple[str, str, str]:
     raise Rejected(f"{text!r} needs a field, an operator and a value")
 
 
+def written_value(text: str) -> str:
+    """What follows the operator of a -F option."""
+    return _split(text)[2]
+
+
 def _checked(field: Field, list_name: str) -> Field:
     name, op, value = field
     if list_name not in _LISTS.get(name, (list_name,)) or (
@@ -189,6 +186,6 @@ def parse_comparison(text: str, list_name: str) -> Field:
     left, op, right = _split(text)
     sides = sorted((left, _field_name(right)))
     for code, pair in COMPARISONS.items():
-        if sorted(pair.split(",")) == sides:
+        if sorted(pair) == sides:
             return _checked(Field("field_compare", op, code), list_name)
     raise Rejected(f"-C compares two different user ids or two group ids, not {text!r}")

@@ -10,25 +10,17 @@ from itertools import islice
 
 from auditlens.analysis.rules import calls
 from auditlens.analysis.rules.calls import Call
+from auditlens.analysis.rules.conditions import conditions, conditions_at, needs_file
 from auditlens.analysis.rules.cost import hides_every_task
-from auditlens.analysis.rules.model import LABEL_FIELDS, UNSET
+from auditlens.analysis.rules.event import Event, event_from, values_of
+from auditlens.analysis.rules.model import ARGUMENTS, LABEL_FIELDS, UNSET
 from auditlens.analysis.rules.ruleset import Line, RuleSet
 from auditlens.analysis.rules.shadows import Shadows, is_dead
-from auditlens.analysis.rules.solver import (
-    Event,
-    Undecided,
-    conditions,
-    conditions_at,
-    example,
-    needs_file,
-    value_of,
-)
-from auditlens.analysis.rules.verify import lines_by_call, steps_at
-
-Case = tuple[Call, Event]
+from auditlens.analysis.rules.solver import Undecided, example, number_in
+from auditlens.analysis.rules.steps import lines_by_call, steps_at
+from auditlens.analysis.rules.verdict import Case
 
 _FEW, _MANY = 2, 60  # calls per ABI: for most rules, and for the first rule of each shape
-_ARGUMENTS = ("a0", "a1", "a2", "a3")
 _SHORT_LIST = 8  # a rule with no more calls than this gets them all
 
 
@@ -45,10 +37,12 @@ def can_match(rules: RuleSet) -> list[Line]:
 
 
 def _near_misses(call: Call, event: Event) -> Iterator[Case]:
-    yield call, {**event, "exit": 0 if value_of("exit", event) else -errno.EACCES & UNSET}
-    user = 0 if value_of("uid", event) else 1001
-    login = 1000 if value_of("auid", event) == UNSET else UNSET
-    yield call, {**event, **dict.fromkeys(("uid", "euid", "suid", "fsuid"), user), "auid": login}
+    """The same call with the other result, and then by another user."""
+    result = 0 if number_in(event, "exit") else -errno.EACCES & UNSET
+    yield call, event | Event(exit=result)
+    user = 0 if number_in(event, "uid") else 1001
+    login = 1000 if number_in(event, "auid") == UNSET else UNSET
+    yield call, event | Event(uid=user, euid=user, suid=user, fsuid=user, auid=login)
 
 
 class _Planner:
@@ -64,16 +58,24 @@ class _Planner:
             if (wanted := conditions_at(line.rule, call, self.machine)) is not None:
                 event = example(wanted, [step.conditions for step in earlier])
                 # An example leaves out what is 0, but a recipe has its own idea of arguments.
-                given = {f.name: f.value for f in wanted if f.op == "=" and f.name in _ARGUMENTS}
-                return None if event is None else {**given, **event}
+                given = {f.name: f.value for f in wanted if f.op == "=" and f.name in ARGUMENTS}
+                return None if event is None else event_from({**given, **values_of(event)})
         return None
 
-    def cases(self, line: Line) -> Iterator[Case]:
-        bits = calls.reach(line.rule, self.machine, self.host.compat) & calls.known_calls(
-            self.machine
-        )
+    def _with_events(self, line: Line, choice: Sequence[Call], winning: bool) -> Iterator[Case]:
+        for call in choice:
+            if (event := self._event(line, call, winning)) is not None:
+                yield call, event
+
+    def _calls_to_try(self, line: Line) -> int:
+        bits = calls.reach(line.rule, self.machine, self.host.compat)
         if needs_file(conditions(line.rule)):
             bits &= calls.named(calls.NAME_A_FILE, self.machine)
+        return bits & calls.known_calls(self.machine)
+
+    def cases(self, line: Line) -> Iterator[Case]:
+        """Events that the rule wins, or if there are none, some that it would match."""
+        bits = self._calls_to_try(line)
         shape = bits, line.rule.hashed
         most = _FEW if shape in self.shapes else _MANY
         self.shapes.add(shape)
@@ -86,11 +88,10 @@ class _Planner:
             random.Random(line.text).shuffle(choice)
             if len(choice) > _MANY:  # nearly every syscall: a few say as much
                 most = _SHORT_LIST
-            won = ((c, e) for c in choice[:_MANY] if (e := self._event(line, c, True)) is not None)
-            found = list(islice(won, _SHORT_LIST if len(choice) <= _SHORT_LIST else most))
-            found = found or [
-                (c, e) for c in choice[:_FEW] if (e := self._event(line, c, False)) is not None
-            ]
+            wanted = _SHORT_LIST if len(choice) <= _SHORT_LIST else most
+            found = list(islice(self._with_events(line, choice[:_MANY], winning=True), wanted))
+            if not found:
+                found = list(self._with_events(line, choice[:_FEW], winning=False))
             yield from found
             if found and (not compat or line.rule.field("arch")):
                 yield from _near_misses(*found[0])

@@ -53,7 +53,7 @@ def judge(guest, seed, options, scale):
     guest.put("job.sh", script.encode())
     guest.check(f": >{AUDIT_LOG}")
     profile = json.loads(guest.check(f"auditlens top --json {options} -- sh job.sh", timeout=900))
-    guest.check("until auditctl -s | grep -q '^backlog 0'; do sleep 0.3; done; sleep 0.5")
+    guest.await_log()
     by_key, by_program = Counter(), Counter()
     for program, key, count in json.loads(guest.check("python3 -S", TRUTH)):
         by_key[key] += count

@@ -114,7 +114,7 @@ open("btf", "wb").write(data)
 def test_wrong_offsets_are_refused(guest):
     guest.check("python3", SHIFT_THE_RULE)
     done = guest.run(f"{RECORD} --btf btf")
-    assert (done.status, done.stdout) == (2, "") and "struct layout is wrong" in done.stderr
+    assert (done.status, done.stdout) == (2, "") and "struct offsets are wrong" in done.stderr
 
 
 @on("6.1-tracers", slow=["5.10-tracers", "6.12-trixie-tracers"])

@@ -10,18 +10,6 @@ from support.guests import on
 RECORD = "auditlens record -o records --duration"
 PROBES = "/sys/kernel/tracing/enabled_functions"
 UNTIL_ATTACHED = f"until grep -q audit_filter {PROBES}; do sleep 0.05; done"
-COUNT_PROGRAMS = b"""
-import ctypes, time
-from auditlens.probes.libbpf import library
-for _ in range(50):
-    found, count = ctypes.c_uint32(), 0
-    while not library().bpf_prog_get_next_id(found, ctypes.byref(found)):
-        count += 1
-    if not count:
-        break
-    time.sleep(0.2)
-print(count)
-"""
 KILL_AT_RANDOM = """
 import random, subprocess, time
 command = "{} 0.2".split()
@@ -51,7 +39,7 @@ def assert_stopped_cleanly(guest, done, words):
 
 
 def assert_nothing_loaded(guest):
-    assert guest.attached_probes() == "" and guest.check("python3", COUNT_PROGRAMS) == "0\n"
+    assert guest.attached_probes() == "" and guest.loaded_programs() == 0
 
 
 def meanwhile(guest, fault):

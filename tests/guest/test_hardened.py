@@ -11,7 +11,7 @@ from auditlens.analysis import AuditlensError
 from auditlens.lab.audit import DEFAULT_RULES, start_auditd
 from auditlens.lab.machine import Machine
 from support.guests import QUICK, TestGuest, on
-from support.hardened import FLOOD, STATES
+from support.hardened import FLOOD, NEW_RATE_WINDOW, STATES
 
 VERDICTS = {"flood": "flood", "no-auditd": "none", "rate-limit": "none"}
 # A command, its exit status, and words of its output.
@@ -50,8 +50,7 @@ def host_in(state, kernel, packages=()):
 
 
 def assert_unharmed(guest):
-    """Programs unload some time after their process has gone."""
-    guest.check("sleep 3")
+    assert guest.loaded_programs() == 0
     status = guest.status()
     assert (status["failure"], status["lost"]) == (2, 0)
 
@@ -92,7 +91,7 @@ def test_the_kernel_lives_through_kill_9(own_guests, state, kernel, record_prope
 @pytest.mark.slow
 def test_the_states_are_fatal_to_a_run_that_overrides_the_gate(own_guests):
     with host_in("no-auditd", "6.12") as guest, pytest.raises(AuditlensError) as death:
-        guest.run("auditlens doctor --allow-bpf; sleep 3")
+        guest.run("auditlens doctor --allow-bpf; sleep 60")
     assert any("Kernel panic" in line for line in death.value.details)
 
 
@@ -109,8 +108,8 @@ def test_excluding_bpf_records_lets_bpf_in_under_f_2(guest):
 @on("6.12", slow=["6.1"])
 def test_a_rule_on_our_own_calls_leaves_only_the_status_to_read(guest):
     rule = "-a always,exit -F arch=b64 -S perf_event_open,execve,pread -F auid=1000"
-    guest.check(f"set -e; auditctl {rule}; auditctl -r 60 -f 2; sleep 1")
-    admin = "echo 1000 >/proc/self/loginuid; sleep 1.1; exec auditlens"
+    guest.check(f"set -e; auditctl {rule}; auditctl -r 60 -f 2")
+    admin = f"echo 1000 >/proc/self/loginuid; {NEW_RATE_WINDOW}; exec auditlens"
     profile = json.loads(guest.check(f"{admin} top --json --duration 1"))
     assert (profile["verdict"], profile["way"]["name"]) == ("unknown", "status-only")
     assert profile["audit_cores"] is None and "audit_cpu_percent" in profile["not_measured"]

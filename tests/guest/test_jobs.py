@@ -18,7 +18,7 @@ import os, pty, time
 pid, terminal = pty.fork()
 if not pid:
     os.execvp("sh", ["sh", "-c", {"exec auditlens top -- " + JOB!r}])
-os.system({UNTIL_BEGUN + "; sleep 1"!r})
+os.system({UNTIL_BEGUN!r})
 os.close(terminal)
 os.system("until ls /var/lib/auditlens/*.json >/dev/null 2>&1; do sleep 0.3; done; touch go")
 print(os.waitpid(pid, 0)[1])

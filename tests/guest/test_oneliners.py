@@ -77,7 +77,8 @@ def test_evaluations_and_records_name_their_cause(guest, trace):
     assert CALLS <= evaluations["tested"] < CALLS + 100 and "passed" not in evaluations
     guest.check(f": >{AUDIT_LOG}")
     records = counts(trace("records", f"exec {LOOP} getcpu 100"))
-    logged = guest.check(f"sleep 1; grep -c 'SYSCALL.*comm=.loop' {AUDIT_LOG}")
+    guest.await_log()
+    logged = guest.check(f"grep -c 'SYSCALL.*comm=.loop' {AUDIT_LOG}")
     assert (records["loop"], int(logged)) == (300, 100)  # SYSCALL, PROCTITLE and the end mark
 
 

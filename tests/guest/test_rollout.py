@@ -132,6 +132,8 @@ def test_the_units_on_a_host_that_panics_on_a_loss(own_guests, tmp_path, kernel)
                 'auditlens_way{way="no-bpf"} 1' in metrics and "auditlens_cache_spread" in metrics
             )
             assert f'verdict="{"flood" if state == "flood" else "none"}"}} 1' in metrics
-            guest.check("systemctl kill -s KILL auditlens-export; sleep 3")
+            pid = guest.check("systemctl show -P MainPID auditlens-export").strip()
+            guest.check("systemctl kill -s KILL auditlens-export")
+            guest.check(f"while [ -d /proc/{pid} ]; do sleep 0.2; done")
             status = guest.status()
             assert (status["failure"], status["lost"]) == (2, 0), state

@@ -9,23 +9,27 @@ import pytest
 
 from auditlens.lab.audit import AUDIT_LOG, start_auditd
 from auditlens.lab.machine import Machine
-from support.guests import AS_ADMIN, LOOP, QUICK, TestGuest, on
+from support.guests import AS_ADMIN, LOOP, QUICK, TestGuest, on, until_measuring
 from support.systemd import cloud_kernel
 
 ICOUNT = on("6.12-icount", slow=["6.1-icount"])
 FLOODER = f"{LOOP} -d /work/tree open-close 100 6000"
 STOP, RESUME = "kill -STOP $(pidof auditd)", "kill -CONT $(pidof auditd)"
+UNTIL_FLOODERS_SLEEP = (
+    "until [ \"$(sed -n 's/.*(loop) \\(.\\).*/\\1/p' /proc/[0-9]*/stat | sort -u)\" = D ];"
+    " do sleep 0.1; done 2>/dev/null"
+)
 # It stalls the host before, while or after top loads, and times the verdict and the end.
-TIME_THE_VERDICT = b"""
+TIME_THE_VERDICT = f"""
 import json, os, subprocess, sys, time
 when, stall, *options = sys.argv[1:]
 if when == "before":
     os.system(stall)
-    time.sleep(3)
+    os.system({UNTIL_FLOODERS_SLEEP!r})
 start, logged = time.monotonic(), os.path.getsize("/var/log/audit/audit.log")
 top = subprocess.Popen(["auditlens", "top", *options], stdout=subprocess.PIPE, text=True)
 if when == "after":
-    time.sleep(4)
+    os.system(f"top={{top.pid}}; " + {until_measuring("$top")!r})
 while when == "loading" and "type=BPF" not in open("/var/log/audit/audit.log").read()[logged:]:
     time.sleep(0.005)
 if when != "before":
@@ -35,7 +39,7 @@ text = top.stdout.readline()
 first = time.monotonic() - start
 text += top.stdout.read()
 print(json.dumps([first, top.wait(), time.monotonic() - start, text]))
-"""
+""".encode()
 TRICKLE = """
 import os, sys, time
 start, rate = time.monotonic(), int(sys.argv[1])
@@ -155,7 +159,8 @@ def test_a_loss_is_backlog_though_nothing_sleeps_and_is_remembered(guest):
         profile = guest.json("top --json --duration 2")
     assert profile["verdict"] == "backlog" and "rate limit of 20" in profile["summary"]
     assert profile["backlog"]["lost"] and not profile["backlog"]["asleep_s"]
-    guest.check("sleep 1; auditctl -r 0")
+    guest.check("auditctl -r 0")
+    guest.await_log()
     lost, profile = guest.status()["lost"], guest.json("top --json --duration 1 --no-bpf")
     assert (profile["backlog"]["lost"], profile["backlog"]["lost_since_boot"]) == (0, lost)
     assert f"{lost:,} records since boot" in codes(profile)["lost-earlier"]
@@ -166,11 +171,11 @@ def test_a_loss_is_backlog_though_nothing_sleeps_and_is_remembered(guest):
 @pytest.mark.parametrize("way", ["", "--no-bpf"])
 def test_gigabytes_a_day_beside_a_busy_core_are_a_flood(guest, way):
     watch_tree(guest)
+    guest.clear_log()
     with guest.running("./trickle -S trickle.py 60"), guest.running(f"{LOOP} empty 1000000 600"):
+        guest.check(f"until grep -q trickle {AUDIT_LOG}; do sleep 0.1; done")
         size = f"cut -d' ' -f1 /proc/uptime; stat -c %s {AUDIT_LOG}"
-        start, before, end, after = map(
-            float, guest.check(f"sleep .3; {size}; sleep 1; {size}").split()
-        )
+        start, before, end, after = map(float, guest.check(f"{size}; sleep 1; {size}").split())
         profile = guest.json(f"top --json --duration 3 {way}")
     assert profile["verdict"] == "flood" and profile["audit_cpu_percent"] < 3
     assert (profile["culprit"]["comm"], profile["rules"][0]["key"]) == ("trickle", "tree")
@@ -204,10 +209,7 @@ def test_a_plugin_that_does_not_read_and_a_listener_that_lags(guest):
     guest.put("/etc/audit/plugins.d/eager.conf", eager.encode())
     guest.put("listen.py", DEAF_LISTENER.encode())
     guest.check("sed -i 's/^q_depth.*/q_depth = 50/' /etc/audit/auditd.conf; kill $(pidof auditd)")
-    guest.check(
-        "while [ $(pidof auditd) ] && auditctl -s | grep -q '^pid [1-9]'; do sleep .3; done"
-    )
-    guest.check("sleep 1; auditd; auditctl -b 64")
+    guest.check("while pidof auditd; do sleep 0.1; done; auditd; auditctl -b 64")
     with guest.running("./journal -S listen.py") as listener, guest.running(FLOODER):
         profile = guest.json("top --json --duration 4")
     assert profile["verdict"] == "backlog"

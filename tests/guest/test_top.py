@@ -6,7 +6,7 @@ from collections import Counter
 
 from auditlens.analysis.records import parse_record
 from auditlens.lab.audit import AUDIT_LOG
-from support.guests import KERNELS, LOOP, on
+from support.guests import KERNELS, LOOP, on, until_measuring
 
 RULES = """
 -a never,exit -F arch=b64 -S chmod -F a1=0x1c0
@@ -47,26 +47,24 @@ def stage(guest, rules):
     guest.check("mkdir d; touch d/watched d/other; ln -s /usr/bin/python3 job")
     guest.put("job.py", JOB)
     assert guest.rules(rules) == []
-    guest.check(f"sleep 0.5; : >{AUDIT_LOG}")
+    guest.clear_log()
 
 
 @on(*KERNELS)
 def test_matches_equal_the_events_in_the_log(guest):
     stage(guest, RULES)
     profile = guest.json("top --json --continuous -- ./job -S job.py")
-    whole = guest.check(f"sleep 0.5; cat {AUDIT_LOG}")  # loading BPF programs is logged too
+    whole = "\n".join(guest.log())  # loading BPF programs is logged too
     stamps = set(re.findall(r'type=SYSCALL (\S+) .* comm="job"', whole))
     log = "\n".join(line for line in whole.splitlines() if line.split()[1] in stamps)
     logged = Counter(
         key or None for key in re.findall(r'type=SYSCALL .* key=(?:"(\w+)"|\(null\))', log)
     )
     always = {
-        r["key"]: r["matches"]
-        for r in profile["rules"]
-        if "never" not in r["rule"] and r["matches"]
+        r["key"]: r["matches"] for r in profile["rules"] if r["action"] == "always" and r["matches"]
     }
     assert always == logged == {"file": 11, "folder": 23, "failed": 5, None: 37}
-    assert [r["matches"] for r in profile["rules"] if "never" in r["rule"]] == [7]
+    assert [r["matches"] for r in profile["rules"] if r["action"] == "never"] == [7]
     # Each event also has an EOE record, which auditd does not write.
     assert profile["processes"][0]["records"] == len(log.splitlines()) + logged.total()
     assert next(r for r in profile["rules"] if r["key"] == "file")["evaluations"] >= 11
@@ -79,11 +77,10 @@ def test_evaluations_equal_the_tracers_count(guest):
     guest.put("job.py", ON_SIGNAL)
     watch = "auditlens top --json --continuous --duration 60 --pid"
     with guest.running("./job -S job.py") as pid, guest.running(f"{watch} {pid}") as top:
-        guest.check(
-            f"until ls -l /proc/{top}/fd | grep -q perf_event && grep -q hrtimer"
-            f" /proc/{top}/stack; do sleep 0.3; done; sleep 2"
-        )
-        guest.check(f"echo >/sys/kernel/tracing/trace; kill -USR1 {pid}; sleep 2")
+        paused = f"until grep -q '^34 ' /proc/{pid}/syscall; do sleep 0.2; done"
+        last_call = f"until [ $(grep -c syscall=110 {AUDIT_LOG}) = 37 ]; do sleep 0.2; done"
+        guest.check(f"{until_measuring(top)}; {paused}")
+        guest.check(f"echo >/sys/kernel/tracing/trace; kill -USR1 {pid}; {last_call}; {paused}")
         traced = int(guest.check("grep -c evaluate: /sys/kernel/tracing/trace"))
         profile = interrupt(guest, top)
     guest.check("cd /sys/kernel/tracing; echo 0 >events/kprobes/enable; echo >kprobe_events")
@@ -117,10 +114,16 @@ def test_nothing_stays_attached_after_kill_9(guest):
 
 CHURN = b"""
 rss() { grep VmRSS /proc/$1/status | tr -dc 0-9; echo; }
+# top lists the rules through a child, so its children change when it has noticed the reload.
+children() { cat /proc/$1/task/$1/children; cut -d' ' -f11 /proc/$1/stat; }
+reload() {
+    auditctl -R /tmp/lab.rules >/dev/null; before=$(children $1)
+    until [ "$(children $1)" != "$before" ] && grep -q hrtimer /proc/$1/stack; do sleep 1; done
+}
 for round in 1 2 3 4 5; do
     for n in $(seq 1000); do ./short; done
     rss $1
-    [ $round = 2 ] && auditctl -R /tmp/lab.rules >/dev/null && sleep 20
+    [ $round = 2 ] && reload $1
 done; true
 """
 
@@ -133,13 +136,11 @@ def test_2000_rules_5000_processes_and_a_reload(guest, record_property):
     guest.rules("\n".join(["-D", *rules, "-w /work/short -p x -k short"]))
     guest.check(f": >{AUDIT_LOG}")
     with guest.running("auditlens top --json --continuous --duration 3000") as top:
-        guest.check(
-            "until [ $(wc -l </sys/kernel/tracing/enabled_functions) -gt 3 ]; do sleep 1; done;"
-            " sleep 15"
-        )
+        guest.check(until_measuring(top))
         memory = list(map(int, guest.check(f"sh -s {top}", CHURN, timeout=1500).split()))
         profile = interrupt(guest, top)
     record_property("resident_kb", memory)
+    guest.await_log()
     logged = int(guest.check(f"grep -c 'SYSCALL.*key=.short' {AUDIT_LOG}"))
     assert [row["matches"] for row in profile["rules"] if row["key"]] == [logged] == [5000]
     assert len(profile["rules"]) == 2000 and not any(profile["dropped"].values())

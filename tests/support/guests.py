@@ -1,5 +1,6 @@
 """The guests that tests share. A worker keeps one booted, and tests are grouped to reuse it."""
 
+import itertools
 import json
 from contextlib import contextmanager
 
@@ -11,6 +12,7 @@ from auditlens.lab.machine import Machine
 
 LOOP = "/opt/auditlens/bench/bin/$(uname -m)/loop"
 AS_ADMIN = "sh -c 'echo 1000 >/proc/self/loginuid; exec \"$@\"' -"  # as after a login
+LOG_MARK, _marks = "mark-of-the-test", itertools.count()
 KERNELS = ("5.10", "6.1", "6.12", "7.x")
 QUICK = "mitigations=off"  # page-table isolation is slow to emulate
 TRACERS = ("bpftrace", "python3-bpfcc")  # bpftrace is 0.17 in bookworm, and 0.23 in trixie
@@ -29,6 +31,28 @@ MACHINES = {
     "6.1-arm64": Machine("6.1", arch="aarch64", append=QUICK),
     "6.12-arm64": Machine("6.12", arch="aarch64", append=QUICK),
 }
+
+# It waits for a few seconds at most, and prints how many BPF programs are still loaded.
+COUNT_PROGRAMS = b"""
+import ctypes, time
+from auditlens.probes.libbpf import library
+for _ in range(50):
+    found, count = ctypes.c_uint32(), 0
+    while not library().bpf_prog_get_next_id(found, ctypes.byref(found)):
+        count += 1
+    if not count:
+        break
+    time.sleep(0.2)
+print(count)
+"""
+
+
+def until_measuring(top):
+    """A shell loop. While `top` loads BPF it has a second thread, and then it sleeps in one."""
+    return (
+        f"until ls -l /proc/{top}/fd | grep -q perf_event && [ $(ls /proc/{top}/task | wc -l) = 1 ]"
+        f" && grep -q hrtimer /proc/{top}/stack; do sleep 0.2; done"
+    )
 
 
 def on(*names, slow=()):
@@ -67,12 +91,32 @@ class TestGuest(Guest):
         lines = self.check("auditctl -s").splitlines()
         return {name: int(value) for name, value, *_ in map(str.split, lines)}
 
+    def loaded_programs(self):
+        """Programs unload some time after their process has gone, so this waits for that."""
+        return int(self.check("python3 -S", COUNT_PROGRAMS))
+
+    def await_log(self):
+        """Records keep their order, so once a new message is in the log, all earlier ones are."""
+        mark = f"{LOG_MARK}-{next(_marks)}"
+        self.check(f"auditctl -m {mark}; until grep -qw {mark} {AUDIT_LOG}; do sleep 0.1; done")
+
+    def clear_log(self):
+        self.await_log()
+        self.check(f": >{AUDIT_LOG}")
+
+    def log(self):
+        """The lines of audit.log, with all that has happened so far."""
+        self.await_log()
+        lines = self.check(f"cat {AUDIT_LOG}").splitlines()
+        return [line for line in lines if LOG_MARK not in line]
+
     def logged_by(self, command):
         """What the command printed, and the lines that audit.log gained meanwhile."""
-        self.check(f"sleep 1; : >{AUDIT_LOG}")
+        assert self.loaded_programs() == 0
+        self.clear_log()
         done = self.run(command)
-        self.check("until auditctl -s | grep -q '^backlog 0'; do sleep 0.3; done; sleep 1")
-        return done, self.check(f"cat {AUDIT_LOG}").splitlines()
+        assert self.loaded_programs() == 0
+        return done, self.log()
 
     def reset(self):
         settings = "-f 1 -r 0 -e 1 -b 8192 --backlog_wait_time 15000"

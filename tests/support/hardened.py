@@ -2,6 +2,8 @@
 
 import shlex
 
+# The kernel counts records a second at a time, so here it is time itself that must pass.
+NEW_RATE_WINDOW = "sleep 1.1"
 READER = "while :; do read line </work/watched/file; done"
 FLOOD = f"""
 mkdir /work/watched; echo text >/work/watched/file
@@ -11,7 +13,8 @@ until [ $(auditctl -s | sed -n 's/^backlog_wait_time_actual //p') -gt 20 ]; do s
 """
 NO_LOG = """
 sed -i 's/^write_logs.*/write_logs = no/' /etc/audit/auditd.conf
-kill -HUP $(auditctl -s | sed -n 's/^pid //p'); sleep 1
+auditd=$(auditctl -s | sed -n 's/^pid //p'); kill -HUP $auditd
+while ls -l /proc/$auditd/fd | grep -q audit.log; do sleep 0.2; done
 """
 # Each ends with -f 2, under which the host survives that state by itself.
 STATES = {
@@ -20,8 +23,8 @@ STATES = {
         auditctl -b 64 -f 2; kill $(auditctl -s | sed -n 's/^pid //p')
         until auditctl -s | grep -q '^pid 0'; do sleep 0.3; done
     """,
-    "rate-limit": """
+    "rate-limit": f"""
         auditctl -b 8192 -r 100; auditctl -a always,exit -F arch=b64 -S bpf -k bpf
-        sleep 2; auditctl -f 2
+        {NEW_RATE_WINDOW}; auditctl -f 2
     """,
 }

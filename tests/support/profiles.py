@@ -10,6 +10,7 @@ def rule_row(text, seen, per_s=None, bounds=None, samples=0, coverage=1.0, evalu
     return {
         "rule": text,
         "key": None,
+        "action": "always",
         "hashed": False,
         "evaluations": evaluations,
         "evaluations_per_s": evaluations / 10,

@@ -15,7 +15,8 @@ def successors(code):
     for at, (opcode, registers, offset, _) in enumerate(code):
         assert opcode & 7 != JUMP32 and (opcode, registers) != (CALL, 0x10)
         jumps = opcode & 7 == JUMP and opcode not in (CALL, EXIT)
-        yield at, [at + 1] * (opcode not in (ALWAYS, EXIT)) + [at + 1 + offset] * jumps
+        following = [] if opcode in (ALWAYS, EXIT) else [at + 1]
+        yield at, [*following, at + 1 + offset] if jumps else following
 
 
 @pytest.mark.parametrize("arch", ["x86_64", "aarch64"])

@@ -41,6 +41,13 @@ def test_a_stored_record_is_untouched_and_opens_whole(name):
     assert list(load_records(FIXTURES / name).values()) == [json.loads(data)]
 
 
+def test_a_record_with_words_of_a_later_release_still_opens(tmp_path):
+    record = json.loads((FIXTURES / "record-format-1-profile.json").read_bytes())
+    record["machine"]["clock"] = record["profile"]["verdict"] = "something new"
+    (tmp_path / "later.json").write_text(json.dumps(record))
+    assert list(load_records(tmp_path).values()) == [record]
+
+
 def test_the_comparison_notices_a_lost_flag():
     lines = [line for line in interface.command_line() if "--fail-over" not in line]
     with pytest.raises(AssertionError):

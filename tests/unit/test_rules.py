@@ -12,8 +12,9 @@ from auditlens.analysis.rules.lint import lint
 from auditlens.analysis.rules.model import UNSET
 from auditlens.analysis.rules.optimize import optimize
 from auditlens.analysis.rules.ruleset import read_rules
+from auditlens.analysis.rules.steps import lines_by_call, outcome, steps_at
 from auditlens.analysis.rules.text import format_rule
-from auditlens.analysis.rules.verify import lines_by_call, outcome, steps_at, verify
+from auditlens.analysis.rules.verify import verify
 from support.rulesets import CALLS, DIRECTORIES, FILES, WRONG_REWRITES, random_rules, rules_of
 
 B64 = "-a always,exit -F arch=b64"

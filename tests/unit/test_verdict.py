@@ -146,7 +146,10 @@ RULES = {
     ),
     "a tie": ([rule_row("-w a", 500), rule_row("-w b", 500)], "none stands out"),
     "a handful": ([rule_row("-w a", 3), rule_row("-w b", 0)], "too little"),
-    "a never rule": ([rule_row("-a never,exit", 9000), rule_row("-w b", 500)], "-w b"),
+    "a never rule": (
+        [rule_row("-a never,exit", 9000) | {"action": "never"}, rule_row("-w b", 500)],
+        "-w b",
+    ),
     "bursts that agree with the samples": (
         [estimated("-w a", 900, 300, 40), estimated("-w b", 3000, 900, 160)],
         "-w b",

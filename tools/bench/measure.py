@@ -5,65 +5,27 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
-import statistics
 import tempfile
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.measurements import METRICS, Measurement
 from auditlens.analysis.perfstat import EVENTS, PerfStat, parse_perf_stat
-from auditlens.analysis.schema import Bench
 from auditlens.host import facts
 from auditlens.native import binary, run_json
 
-METRICS = ("ns", *EVENTS)
+# The key in `not_measured` for an event that the empty loop lacks.
+BASELINE_KEYS = {
+    "cycles": "cycles_baseline",
+    "instructions": "instructions_baseline",
+    "branches": "branches_baseline",
+    "branch_misses": "branch_misses_baseline",
+    "l1d_loads": "l1d_loads_baseline",
+    "l1d_misses": "l1d_misses_baseline",
+}
 SECONDS_PER_REPEAT = 0.2
 NO_BASELINE = "perf did not count it in the empty loop, so it includes the start of the process"
-
-
-@dataclass(frozen=True)
-class Measurement:
-    workload: str
-    calls: int
-    cpu: int
-    per_call: dict[str, list[float]]  # one value for each repeat
-    not_measured: dict[str, str]
-
-    @property
-    def source(self) -> str:
-        if facts.machine()["emulated"]:
-            return "instruction clock" if facts.machine()["clock"] == "instructions" else "emulated"
-        return "hardware counters" if "cycles" in self.per_call else "wall clock"
-
-    def median(self, metric: str) -> float | None:
-        values = self.per_call.get(metric)
-        return round(statistics.median(values), 4) if values else None
-
-    def summary(self, metric: str) -> dict[str, float | None]:
-        values = self.per_call[metric]
-        return {
-            "best": round((max if metric == "ipc" else min)(values), 4),
-            "median": self.median(metric),
-            "deviation": round(statistics.stdev(values), 4) if len(values) > 1 else None,
-        }
-
-    def as_json(self) -> dict[str, Any]:
-        summaries = {
-            name: self.summary(name) if name in self.per_call else None
-            for name in (*METRICS, "ipc")
-        }
-        return {**self.for_record(), **summaries, "not_measured": self.not_measured}
-
-    def for_record(self) -> Bench:
-        return {
-            "workload": self.workload,
-            "calls": self.calls,
-            "cpu": self.cpu,
-            "source": self.source,
-            "per_call": {metric: self.median(metric) for metric in METRICS},
-        }
 
 
 class Runner:
@@ -133,7 +95,7 @@ class Runner:
         reasons = {event: self.not_measured[event] for event in EVENTS if event not in counted}
         for metric in counted:
             if metric not in empty:
-                reasons[f"{metric}_baseline"] = NO_BASELINE
+                reasons[BASELINE_KEYS[metric]] = NO_BASELINE
         extra = [
             {metric: max(total - empty.get(metric, 0), 0) / calls for metric, total in run.items()}
             for run in runs
@@ -141,7 +103,7 @@ class Runner:
         per_call = {metric: [run[metric] for run in extra if metric in run] for metric in counted}
         if whole := [run for run in extra if run.get("cycles") and "instructions" in run]:
             per_call["ipc"] = [run["instructions"] / run["cycles"] for run in whole]
-        return Measurement(name, calls, self.cpu, per_call, reasons)
+        return Measurement(name, calls, self.cpu, per_call, reasons, facts.machine()["clock"])
 
     def measure(
         self, workload: str, calls: int | None = None, repeats: int = 3, tree: Path | None = None

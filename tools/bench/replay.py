@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 import os
+import platform
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from auditlens.analysis import syscalls
 from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.layouts import GivenLayout
 from auditlens.analysis.placement import even_positions, recorded_positions
+from auditlens.analysis.replayed import Replay
 from auditlens.analysis.schema import Record, StructOffsets
-from auditlens.analysis.skew import HIGHEST_SYSCALL, USUAL_STRUCT, Geometry, record_addresses
+from auditlens.analysis.skew import (
+    HIGHEST_SYSCALL,
+    USUAL_STRUCT,
+    Geometry,
+    analyse_layout,
+    record_addresses,
+    record_geometries,
+)
+from auditlens.host import facts
 from auditlens.native import binary, run_json
 
 LEAST_SECONDS = 3.0  # another thread on the same core shares the L1d, and comes and goes
@@ -40,7 +51,7 @@ class Walk:
         size, offsets = self.struct_offsets["entry_size"], self.struct_offsets["offsets"]
         node, word = offsets["list"], offsets["mask"] + self.syscall // 32 * 4
         if abs(word - node) < 8 or word + 4 > size:
-            raise AuditlensError("the record's struct layout is impossible")
+            raise AuditlensError("the record's struct offsets are impossible")
         recorded = recorded_positions(self.addresses, geometry, size)
         both = [*recorded, *even_positions(recorded, geometry, size)]
         reads = (word, offsets["prio"], offsets["field_count"], offsets["fields"])
@@ -71,3 +82,45 @@ def replay(walks: Iterable[Walk], geometry: Geometry) -> list[tuple[float, float
     while not passes or time.monotonic() < end:
         passes.append(run_json([binary("replay")], replay_cpu(), text.encode())["ns"])
     return [(min(t[0] for t in times), min(t[1] for t in times)) for times in zip(*passes)]
+
+
+def _same_cache(first: Geometry, second: Geometry) -> bool:
+    return (first.sets, first.ways, first.line) == (second.sets, second.ways, second.line)
+
+
+def _geometry_here(records: Iterable[Record]) -> tuple[Geometry, list[str]]:
+    """This CPU's L1d, and what makes a replay on it doubtful."""
+    here, warnings = facts.l1d_geometry(replay_cpu()), []
+    if here is None:
+        here = Geometry()
+        warnings.append(f"this CPU's L1d is unknown; the even layout assumes {here}")
+    recorded = [geometry for record in records for geometry in record_geometries(record)[:1]]
+    for other in sorted({str(shape) for shape in recorded if not _same_cache(shape, here)}):
+        warnings.append(
+            f"this CPU's L1d ({here}) differs from the record's ({other}); replay on the same model"
+        )
+    if facts.machine()["emulated"]:
+        warnings.append("this machine is emulated and has no caches, so the times mean nothing")
+    return here, warnings
+
+
+def replay_layout(given: GivenLayout, syscall: str) -> Replay:
+    if not given.addresses:
+        raise AuditlensError("the exit list is empty, so there is no walk to time")
+    if given.record:
+        walk = Walk.of_record(given.record, syscall)
+    else:
+        walk = Walk.of_addresses(given.addresses, syscall_number(syscall, platform.machine()))
+    geometry, warnings = _geometry_here([given.record] if given.record else [])
+    ((recorded_ns, even_ns),) = replay([walk], geometry)
+    skew = analyse_layout(walk.addresses, geometry, walk.struct_offsets)
+    return Replay(recorded_ns, even_ns, walk.syscall, skew, facts.cpu()["model"], warnings)
+
+
+def replay_records(
+    records: Mapping[str, Record],
+) -> tuple[dict[str, tuple[float, float]], list[str]]:
+    """getpid's walk, recorded and even, for each record that has entries; and any warnings."""
+    walks = {path: Walk.of_record(r, "getpid") for path, r in records.items() if r["entries"]}
+    geometry, warnings = _geometry_here(records.values())
+    return dict(zip(walks, replay(walks.values(), geometry))), warnings

@@ -8,19 +8,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from auditlens.analysis import syscalls
-from auditlens.analysis.rules.match import OF_A_FILE, may_log
+from auditlens.analysis.rules.event import NO_FILE, Event
+from auditlens.analysis.rules.match import may_log
 from auditlens.analysis.rules.model import Rule
 from auditlens.analysis.rules.text import format_rule
 from auditlens.host.identity import own_credentials
 from auditlens.native import binary
 
 
-def _own_facts() -> dict[str, int | str | None]:
-    """The loop's calls as rules see them: our credentials, success, and no file."""
-    facts = own_credentials()
-    facts.update(dict.fromkeys(("path", "dir", "perm", "saddr_fam", *OF_A_FILE)))
-    facts.update(exe=os.path.realpath(binary("loop")), success=1)
-    return facts
+def _loops_call(tree: Path | None, permission: int | None) -> Event:
+    """As rules see it."""
+    event = own_credentials() | Event(exe=os.path.realpath(binary("loop")), saddr_fam=None)
+    if permission is None:
+        return event | NO_FILE | Event(success=1)
+    return event | Event(file=str(tree), perm=permission)
 
 
 def flood_risk(
@@ -30,11 +31,8 @@ def flood_risk(
 
     With a `permission`, the calls name files under `tree`, and some of them may fail.
     """
-    machine, facts = platform.machine(), _own_facts()
-    if permission is not None:
-        facts = {name: fact for name, fact in facts.items() if name not in (*OF_A_FILE, "success")}
-        facts.update(dir=str(tree), perm=permission)
-    rule = may_log(rules, syscalls.numbers(machine)[syscall], facts)
+    machine = platform.machine()
+    rule = may_log(rules, syscalls.numbers(machine)[syscall], _loops_call(tree, permission))
     if rule is None:
         return None
     return (

@@ -4,25 +4,16 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.inputs import read_input
+from auditlens.analysis.measurements import Point
 from auditlens.native import binary, run_json
 
 WORKING_SETS = (16 << 10, 1 << 20, 32 << 20)
 LINES_PER_CALL = (16, 128, 1024, 8192, 65536)  # of work between two syscalls; this sets the rate
 SECONDS_PER_RUN = 0.05
-
-
-@dataclass(frozen=True)
-class Point:
-    working_set_bytes: int
-    lines_per_call: int
-    syscalls_per_s: float
-    ns: float  # of the work and one getpid
-    overhead_percent: float  # over the work alone
-    over_baseline_percent: float | None = None
 
 
 def _best_times(size: int, lines: int, cpu: int, repeats: int) -> list[float]:

@@ -8,7 +8,7 @@ import importlib
 import os
 import signal
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from auditlens import __version__
@@ -16,45 +16,83 @@ from auditlens.analysis.errors import AuditlensError
 from auditlens.cli.common import HELP_WIDTH, add_command, say
 from auditlens.host.limits import MORE_DESCRIPTORS
 
-COMMANDS = {
-    "top": "what audit costs right now, and which rule and process cause it",
-    "doctor": "what can be measured here, and how to fix what cannot",
-    "record": "save this boot's rule layout, walk latency and syscall cost",
-    "latency": "time the walk of the exit list, per syscall",
-    "skew": "cache-set histogram and spread of a record or of bare addresses",
-    "report": "per-boot skew report over records",
-    "bench": "syscall microbenchmarks under perf stat",
-    "perf-stat": "saved perf stat output, per call",
-    "correlate": "does cost follow layout across boots?",
-    "compare": "two groups of boots, such as two kernels",
-    "replay": "time a recorded layout on this CPU against an even one",
-    "rules": "rule files: lint, cost, optimize and verify",
-    "oneliners": "one-liners for bpftrace, fitted to this kernel",
-    "lab": "boot real kernels under QEMU",
-    "export": "Prometheus metrics, or records as CSV or Parquet",
-    "service": "print or install the systemd units that record every boot",
-    "completion": "print a shell's completion script",
-    "manual": "print the man page",
+# By job, the everyday ones first. Each command has a summary, and a module of its own name.
+JOBS = {
+    "find out what is slow": {
+        "top": "what audit costs right now, and which rule and process cause it",
+        "doctor": "what can be measured here, and how to fix what cannot",
+    },
+    "fix the rules": {
+        "rules": "rule files: lint, cost, optimize and verify",
+    },
+    "judge a boot's cache layout": {
+        "record": "save this boot's rule layout, walk latency and syscall cost",
+        "report": "per-boot skew report over records",
+        "skew": "cache-set histogram and spread of a record or of bare addresses",
+        "replay": "time a recorded layout on this CPU against an even one",
+    },
+    "measure more closely": {
+        "latency": "time the walk of the exit list, per syscall",
+        "bench": "syscall microbenchmarks under perf stat",
+        "perf-stat": "saved perf stat output, per call",
+        "oneliners": "one-liners for bpftrace, fitted to this kernel",
+    },
+    "study many boots": {
+        "correlate": "does cost follow layout across boots?",
+        "compare": "two groups of boots, such as two kernels",
+        "lab": "boot real kernels under QEMU",
+    },
+    "run it on a fleet": {
+        "export": "Prometheus metrics, or records as CSV or Parquet",
+        "service": "print or install the systemd units that record every boot",
+    },
+    "set up a shell": {
+        "completion": "print a shell's completion script",
+        "manual": "print the man page",
+    },
 }
+COMMANDS = {name: summary for commands in JOBS.values() for name, summary in commands.items()}
+_DESCRIPTION = "Find out what Linux audit costs a host, why, and what to change."
 
 
-def build_parser(wanted: Collection[str] = COMMANDS) -> argparse.ArgumentParser:
-    """The parser, with the arguments of the commands in `wanted`."""
+def _main_parser(description: str, usage: str | None = None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="auditlens",
-        description="Find out what Linux audit costs a host, why, and what to change.",
+        usage=usage,
+        description=description,
         epilog="With no command, `sudo auditlens` runs a ten-second diagnosis.",
-        formatter_class=partial(argparse.HelpFormatter, width=HELP_WIDTH),
+        formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=HELP_WIDTH),
     )
     parser.add_argument("--version", action="version", version=f"auditlens {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
-        if name in wanted:
-            module = importlib.import_module(f"auditlens.cli.{name.replace('-', '_')}")
-            module.add_arguments(add_command(commands, name, summary, module.EXAMPLE))
-        elif not set(wanted) & set(COMMANDS):  # each parser searches the disk for translations
-            commands.add_parser(name, help=summary)
     return parser
+
+
+def build_parser(wanted: Iterable[str] = COMMANDS) -> argparse.ArgumentParser:
+    """A parser for these commands alone, since each one imports its module."""
+    parser = _main_parser(_DESCRIPTION)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in wanted:
+        module = importlib.import_module(f"auditlens.cli.{name.replace('-', '_')}")
+        module.add_arguments(add_command(commands, name, COMMANDS[name], module.EXAMPLE))
+    return parser
+
+
+def _overview_parser() -> argparse.ArgumentParser:
+    """For --help, --version and an unknown command. argparse cannot group commands itself."""
+    lines = [_DESCRIPTION]
+    for job, commands in JOBS.items():
+        lines += ["", f"{job}:", *(f"  {name:12}{summary}" for name, summary in commands.items())]
+    parser = _main_parser("\n".join(lines), "%(prog)s [-h] [--version] COMMAND ...")
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
+    return parser
+
+
+def _parse(words: Sequence[str]) -> argparse.Namespace:
+    if words[0] not in COMMANDS:
+        overview = _overview_parser()
+        overview.parse_known_args(words)
+        overview.error(f"the command must come first, before {words[0]}")
+    return build_parser(words[:1]).parse_args(words)
 
 
 def _fail(error: AuditlensError) -> int:
@@ -70,7 +108,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 a check found something, 2 could not run."""
     words = list(sys.argv[1:] if argv is None else argv) or ["top", "--duration", "10"]
     try:
-        args = build_parser(words[:1]).parse_args(words)
+        args = _parse(words)
         status: int = args.run(args)
         sys.stdout.flush()
         return status

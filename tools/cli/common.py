@@ -7,9 +7,10 @@ import json
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from auditlens.analysis.gate.decision import Wish
+from auditlens.analysis.terms import BackendChoice, ProbeChoice
 from auditlens.report.text import printable
 
 Number = TypeVar("Number", int, float)
@@ -19,10 +20,11 @@ HELP_WIDTH = 78
 
 
 def add_command(commands: Any, name: str, summary: str, example: str) -> argparse.ArgumentParser:
+    sentence = summary[0].upper() + summary[1:]
     parser: argparse.ArgumentParser = commands.add_parser(
         name,
         help=summary,
-        description=summary[0].upper() + summary[1:] + "." * (summary[-1] != "?"),
+        description=sentence if sentence.endswith("?") else f"{sentence}.",
         epilog="example:\n" + "\n".join(f"  {line}" for line in example.splitlines()),
         formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=HELP_WIDTH),
     )
@@ -49,7 +51,7 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 def add_probe(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--probe",
-        choices=("auto", "fentry", "kprobe"),
+        choices=get_args(ProbeChoice),
         default="auto",
         help="probe type (default: fentry where it attaches)",
     )
@@ -84,11 +86,23 @@ def add_wish(parser: argparse.ArgumentParser, works_without: bool = True) -> Non
 def add_backend(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--backend",
-        choices=("auto", "libbpf", "bcc"),
+        choices=get_args(BackendChoice),
         default="auto",
         help="who loads the probes (default: libbpf, or BCC where the kernel has no BTF)",
     )
     add_btf(parser)
+
+
+def add_layout(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file", metavar="FILE|-", help="a record, or hexadecimal addresses in walk order"
+    )
+    parser.add_argument(
+        "--boot",
+        type=count,
+        metavar="N",
+        help="in a file with one boot's addresses per line, take the Nth",
+    )
 
 
 def say(line: str) -> None:

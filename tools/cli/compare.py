@@ -5,7 +5,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from auditlens.analysis.errors import AuditlensError
 from auditlens.cli.common import add_json, bounded, emit, say, warn
 from auditlens.cli.stored import add_decimal, open_boots
 from auditlens.store import DEFAULT_DIR
@@ -13,7 +12,6 @@ from auditlens.store import DEFAULT_DIR
 if TYPE_CHECKING:
     import pandas as pd
 
-    from auditlens.analysis.compare import Comparison
 
 EXAMPLE = "auditlens compare boots-6.1/ boots-6.12/\nauditlens compare label=before label=after"
 SELECTORS = ("label", "kernel", "host", "rules")
@@ -45,28 +43,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _group(name: str, args: argparse.Namespace) -> pd.DataFrame:
+    from auditlens.analysis.compare import select_boots
+
     key, is_selector, value = name.partition("=")
     if not is_selector or key not in SELECTORS or Path(name).exists():
         return open_boots([name], args.decimal)
-    boots = open_boots([args.source], args.decimal)
-    known = sorted(boots[key].dropna().unique()) if key in boots else []
-    if value not in known:
-        raise AuditlensError(
-            f"no boot in {args.source} has {name}",
-            f"choose from: {', '.join(known[:20])}"
-            if known
-            else "label them with `record --label`",
-        )
-    return boots[boots[key] == value]
-
-
-def _gate(comparison: Comparison, limit: float) -> int:
-    if not (cost := comparison.headline) or cost.change_percent is None:
-        raise AuditlensError("--fail-over has nothing to judge: no cost per call in both groups")
-    if round(cost.change_percent, 9) <= limit:
-        return 0
-    say(f"failed: {cost.metric} per call rose {cost.change_percent:.1f}%, over {limit:g}%")
-    return 1
+    return select_boots(open_boots([args.source], args.decimal), key, value, args.source)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -77,4 +59,10 @@ def run(args: argparse.Namespace) -> int:
     for warning in comparison.warnings:
         warn(warning)
     emit(args, asdict(comparison), comparison_lines(comparison, args.a, args.b))
-    return 0 if args.fail_over is None else _gate(comparison, args.fail_over)
+    if args.fail_over is not None and (rise := comparison.rise_over(args.fail_over)):
+        say(
+            f"failed: {rise.metric} per call rose {rise.change_percent:.1f}%,"
+            f" over {args.fail_over:g}%"
+        )
+        return 1
+    return 0

@@ -3,15 +3,13 @@ from __future__ import annotations
 import argparse
 import re
 import sys
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.readings import Reading, stored_reading
 from auditlens.cli.common import add_btf, add_wish, say, seconds, warn
-from auditlens.export.readings import LiveHost, Reading, stored_reading
 from auditlens.files import write_atomically
-from auditlens.host import checks
 from auditlens.service import SHIPPED
 from auditlens.store import DEFAULT_DIR
 
@@ -83,46 +81,37 @@ def _table(args: argparse.Namespace) -> None:
     from auditlens.export import tables
 
     found = open_records(args.paths or DEFAULT_DIR)
-    frame = getattr(frames, f"{args.table or TABLES[0]}_frame")(found.records)
-    encode = tables.as_csv if args.csv else tables.as_json if args.json else tables.as_parquet
-    _deliver(encode(frame), args.csv or args.parquet, found.paths)
+    frame = frames.TABLES[args.table or "boots"](found.records)
+    if args.csv:
+        _deliver(tables.as_csv(frame), args.csv, found.paths)
+    elif args.parquet:
+        _deliver(tables.as_parquet(frame), args.parquet, found.paths)
+    else:
+        _deliver(tables.as_json(frame), None)
 
 
-def _source(args: argparse.Namespace) -> Callable[[], Reading]:
-    if args.live:
-        checks.require(checks.ACCESS)
-        return LiveHost(args.duration, args.btf, args.wish).read
+def _stored_reading(args: argparse.Namespace) -> Reading:
     from auditlens.cli.stored import open_records
 
-    return lambda: stored_reading(open_records(args.paths or DEFAULT_DIR).records)
+    return stored_reading(open_records(args.paths or DEFAULT_DIR).records)
 
 
 def _metrics(args: argparse.Namespace) -> None:
-    import prometheus_client
+    from auditlens.exporter import Exporter, LiveHost
 
-    from auditlens.export.metrics import Latest
-
-    read, registry = _source(args), prometheus_client.CollectorRegistry()
-    registry.register(latest := Latest())
-    if not args.listen:
-        latest.update(read())
-        if args.textfile and args.textfile.endswith(".json"):
-            raise AuditlensError(f"{args.textfile} is named like a record", "end the name in .prom")
-        _deliver(prometheus_client.generate_latest(registry), args.textfile, args.paths)
-        return
-    address, port = args.listen
-    try:
-        prometheus_client.start_http_server(port, address, registry)
-    except OSError as error:
-        raise AuditlensError(f"cannot listen on {address}:{port}: {error.strerror}") from error
-    say(f"serving metrics on {address}:{port}")
-    while True:
-        try:
-            latest.update(read())
-        except (AuditlensError, OSError) as error:
-            warn(str(error))
-            latest.update(None)
-        time.sleep(args.interval)
+    if args.live:
+        exporter = Exporter(LiveHost(args.duration, args.btf, args.wish).read)
+    else:
+        exporter = Exporter(lambda: _stored_reading(args))
+    if args.listen:
+        address, port = args.listen
+        exporter.listen(address, port)
+        say(f"serving metrics on {address}:{port}")
+        exporter.keep_reading(args.interval, warn)
+    text = exporter.text()
+    if args.textfile and args.textfile.endswith(".json"):
+        raise AuditlensError(f"{args.textfile} is named like a record", "end the name in .prom")
+    _deliver(text, args.textfile, args.paths)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -6,9 +6,8 @@ import os
 from auditlens import oneliners
 from auditlens.analysis.errors import AuditlensError
 from auditlens.cli.common import add_json, add_wish, bounded, emit, warn
-from auditlens.gate import Gate, programs
-from auditlens.gate.checks import require_rules_to_measure
-from auditlens.host import checks
+from auditlens.gate import programs
+from auditlens.gate.checks import pass_gate_for_bpf
 from auditlens.report.text import table
 
 EXAMPLE = (
@@ -42,15 +41,6 @@ def _list(args: argparse.Namespace) -> None:
     emit(args, result, table(["name", "question"], rows))
 
 
-def _pass_gate(script: oneliners.Script, args: argparse.Namespace) -> None:
-    checks.require(checks.ACCESS)
-    gate = Gate(args.wish)
-    require_rules_to_measure(gate)
-    probes = sum(len(probes) for probes, _ in script.blocks)
-    if warning := gate.require_bpf(programs.bpftrace(probes)):
-        warn(warning)
-
-
 def run(args: argparse.Namespace) -> int:
     if not args.name:
         if args.execute or args.script:
@@ -62,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
         print(script.text, end="")
         return 0
     if args.execute:
-        _pass_gate(script, args)
+        pass_gate_for_bpf(args.wish, programs.bpftrace(script.probe_count), warn)
     version = oneliners.bpftrace_version()
     program = oneliners.fitted(script, version, args.duration)
     if args.execute:

@@ -2,12 +2,10 @@ from __future__ import annotations
 
 import argparse
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 from auditlens import recorder, store
 from auditlens.analysis.errors import AuditlensError
-from auditlens.analysis.schema import Record
 from auditlens.cli.common import (
     add_backend,
     add_json,
@@ -65,35 +63,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
 
 
-def _collect(options: recorder.RecordOptions, redact: bool) -> Record:
-    record = recorder.collect(options)
-    if redact:
-        recorder.redact(record)
-    return record
-
-
 def run(args: argparse.Namespace) -> int:
     if bool(args.perf_stat) != bool(args.calls):
         raise AuditlensError("--perf-stat and --calls go together")
     if (args.if_changed or args.keep) and not store.is_folder(args.output):
         raise AuditlensError("--if-changed and --keep need a folder", "give -o DIR")
-    saved = (read_saved(args.perf_stat, args), args.calls) if args.perf_stat else None
     options = recorder.RecordOptions(
-        args.duration,
-        args.label,
-        args.probe,
-        saved,
-        args.partial,
-        args.backend,
-        args.btf,
+        duration=args.duration,
+        label=args.label,
+        probe=args.probe,
+        saved_run=(read_saved(args.perf_stat, args).stat, args.calls) if args.perf_stat else None,
+        partial=args.partial,
+        backend=args.backend,
+        btf=args.btf,
         wish=args.wish,
+        redact=args.redact,
     )
-    if args.if_changed:
-        glance = _collect(replace(options, duration=0, own_loop=False), args.redact)
-        if earlier := store.same_layout(glance, Path(args.output)):
-            emit(args, {"path": str(earlier), "unchanged": True}, [f"unchanged since {earlier}"])
-            return 0
-    record = _collect(options, args.redact)
+    if args.if_changed and (earlier := recorder.unchanged_since(options, Path(args.output))):
+        emit(args, {"path": str(earlier), "unchanged": True}, [f"unchanged since {earlier}"])
+        return 0
+    record = recorder.collect(options)
     for part in ("entries", "latency", "bench"):
         if reason := record["not_measured"].get(part):
             warn(f"{part} not measured: {reason}")

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.cli.common import add_json, count, say, show, show_json
-from auditlens.cli.replay import replay_records
-from auditlens.cli.stored import add_paths, add_replay, open_records
+from auditlens.cli.stored import add_paths, add_replay, open_records, replayed_times
 from auditlens.files import write_atomically
 from auditlens.report.text import plural
 
@@ -36,11 +35,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _gate(summary: Summary, skipped: int) -> int:
-    overflow = summary.boots["overflow_lines"]
-    if failing := int((overflow > 0).sum()):
-        say(f"failed: a cache set overflows in {plural(failing, 'record')}")
+    if summary.overflowing:
+        say(f"failed: a cache set overflows in {plural(summary.overflowing, 'record')}")
         return 1
-    if unknown := skipped + int(overflow.isna().sum()):
+    if unknown := skipped + summary.without_layout:
         raise AuditlensError(f"--fail-on cannot judge {plural(unknown, 'record')}: no layout")
     return 0
 
@@ -50,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     from auditlens.report.boots import report_lines
 
     found = open_records(args.paths)
-    summary = summarise(found.records, replay_records(found.records) if args.replay else None)
+    summary = summarise(found.records, replayed_times(found.records) if args.replay else None)
     if args.html:
         from auditlens.report.html import render_page
 

@@ -6,24 +6,23 @@ from dataclasses import asdict
 from pathlib import Path
 
 from auditlens.analysis.errors import AuditlensError
-from auditlens.analysis.inputs import read_input
 from auditlens.analysis.rules import lint as linter
 from auditlens.analysis.rules.cost import ListCost
-from auditlens.analysis.rules.optimize import FAST_GIVES_UP, optimize
-from auditlens.analysis.rules.ruleset import RuleSet, parse_rules, read_rules
-from auditlens.analysis.rules.text import format_rule
-from auditlens.analysis.rules.verify import Verification, verify
+from auditlens.analysis.rules.guard import FAST_GIVES_UP
+from auditlens.analysis.rules.host import RuleHost
+from auditlens.analysis.rules.optimize import optimize
+from auditlens.analysis.rules.ruleset import RuleSet, read_rules
+from auditlens.analysis.rules.verify import verify
 from auditlens.cli.common import add_command, add_json, emit, say, show_json, warn
 from auditlens.cli.lab import add_kernel, add_timeout
-from auditlens.cli.rule_options import Setting, add_host_options, read_setting
+from auditlens.cli.rule_options import add_host_options, read_setting
 from auditlens.files import write_atomically
-from auditlens.host import netlink
 from auditlens.lab.guest import Guest
 from auditlens.lab.image import USERLANDS
-from auditlens.lab.machine import Machine
-from auditlens.lab.trial.run import auditctl_version, compare_events, measure_costs, userland_for
+from auditlens.lab.trial.run import machine_for, try_both
 from auditlens.report import rules as views
-from auditlens.report.verification import LabResult, verification_json, verification_lines
+from auditlens.report.verification import verification_json, verification_lines
+from auditlens.rule_host import Setting
 
 SYSTEM_RULES = "/etc/audit/rules.d"
 _ACTIONS = {
@@ -109,27 +108,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action.set_defaults(run=run)
 
 
+def _read(path: str, host: RuleHost) -> RuleSet:
+    rules = read_rules(path, host)
+    rules.require_a_rule()
+    for warning in views.reading_warnings(rules):
+        warn(warning)
+    return rules
+
+
 def _loaded(args: argparse.Namespace, setting: Setting) -> list[str] | None:
-    host, asked = setting.host, args.loaded is not None
+    """The rules that `lint` is to compare the files with, if any."""
+    asked = args.loaded is not None
     if args.loaded:
-        rules = parse_rules(f"-i\n{read_input(args.loaded, verbatim=True)}", host).rules
-    elif not asked and not Path(args.file).absolute().is_relative_to("/etc/audit"):
+        return setting.listed_in(args.loaded)
+    if not asked and not Path(args.file).absolute().is_relative_to("/etc/audit"):
         return None
-    elif setting.record:
-        if not setting.record["rules"]:
-            raise AuditlensError(f"{args.record} does not hold the loaded rules")
-        return setting.record["rules"]["loaded"]
-    else:
-        try:
-            rules = netlink.read_rules()
-        except OSError as error:
-            if asked:
-                raise AuditlensError(
-                    f"cannot list the loaded rules: {error.strerror}", "use sudo, on the host"
-                ) from error
-            warn(f"the loaded rules were not compared: {error.strerror}")
-            return None
-    return [format_rule(rule, host.machine) for rule in rules]
+    try:
+        return setting.loaded_rules()
+    except OSError as error:
+        if asked:
+            raise AuditlensError(
+                f"cannot list the loaded rules: {error.strerror}", "use sudo, on the host"
+            ) from error
+        warn(f"the loaded rules were not compared: {error.strerror}")
+        return None
 
 
 def run_lint(args: argparse.Namespace) -> int:
@@ -146,14 +148,15 @@ def run_lint(args: argparse.Namespace) -> int:
         "assumptions": setting.host.assumptions,
     }
     emit(args, result, views.lint_lines(found, rules))
-    return int(any(f.severity == "error" or not args.errors_only for f in found))
+    failing = [f for f in found if f.severity == "error"] if args.errors_only else found
+    return 1 if failing else 0
 
 
 def run_cost(args: argparse.Namespace) -> int:
     setting = read_setting(args)
     if setting.record and not setting.rates:
         warn(f"{args.record} holds no syscall rates; `top -o` records them")
-    cost = ListCost(setting.read(args.file).rules, setting.host.machine, setting.rates)
+    cost = ListCost(_read(args.file, setting.host).rules, setting.host.machine, setting.rates)
     result = {
         **cost.as_json(),
         "capacity": setting.capacity,
@@ -165,13 +168,9 @@ def run_cost(args: argparse.Namespace) -> int:
 
 def run_optimize(args: argparse.Namespace) -> int:
     setting = read_setting(args)
-    rules = setting.read(args.file)
+    rules = _read(args.file, setting.host)
     output = Path(args.output)
-    if (
-        Path(args.file).is_dir()
-        and output.resolve().parent == Path(args.file).resolve()
-        and output.suffix == ".rules"
-    ):
+    if rules.would_load(output):
         raise AuditlensError(
             f"in {args.file}, {output.name} would load as well as the rules that it replaces",
             "write it elsewhere, and move the old files out before you put it there",
@@ -204,29 +203,15 @@ def run_optimize(args: argparse.Namespace) -> int:
     return 0
 
 
-def _in_the_lab(
-    args: argparse.Namespace, old: RuleSet, new: RuleSet, check: Verification
-) -> LabResult:
-    if old.host.machine != "x86_64":
-        raise AuditlensError("--lab tries x86-64 rules only", "leave it out for the static check")
-    machine = Machine(args.kernel, args.userland or userland_for(old.host.auditctl), icount=True)
-    say(f"trying both on Linux {args.kernel}; this takes a few minutes")
-    with Guest(machine, args.timeout) as guest:
-        trial = compare_events(guest, old, new, [(d.call, d.event) for d in check.differences])
-        return LabResult(
-            guest.check("uname -r").strip(),
-            auditctl_version(guest),
-            trial,
-            *measure_costs(guest, [old, new]),
-        )
-
-
 def run_verify(args: argparse.Namespace) -> int:
     setting = read_setting(args)
-    old = setting.read(args.old)
-    new = Setting(old.host, setting.record).read(args.new)
+    old = _read(args.old, setting.host)
+    new = _read(args.new, old.host)  # it has learnt from OLD which paths are directories
     check = verify(old, new)
-    lab = _in_the_lab(args, old, new, check) if args.lab else None
-    result = verification_json(check, lab, setting.host)
-    emit(args, result, verification_lines(check, lab, setting.host))
-    return int(result["verdict"] != "equivalent")
+    if args.lab:
+        machine = machine_for(old, args.kernel, args.userland)
+        say(f"trying both on Linux {args.kernel}; this takes a few minutes")
+        with Guest(machine, args.timeout) as guest:
+            check.lab = try_both(guest, old, new, check)
+    emit(args, verification_json(check, setting.host), verification_lines(check, setting.host))
+    return 0 if check.verdict == "equivalent" else 1

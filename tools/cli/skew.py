@@ -2,9 +2,9 @@ from __future__ import annotations
 
 import argparse
 
-from auditlens.analysis.skew import analyse_layout, analyse_record
-from auditlens.cli.common import add_json, count, emit
-from auditlens.cli.layouts import add_layout, override, read_offsets
+from auditlens.analysis.layouts import read_layout
+from auditlens.cli.common import add_json, add_layout, count, emit
+from auditlens.host import facts
 from auditlens.report.skew import skew_lines
 
 EXAMPLE = "auditlens skew boot-001.json\nauditlens skew addresses.txt --sets 64 --ways 12"
@@ -24,9 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    given = read_offsets(args)
-    geometry = override(given.geometry, sets=args.sets, ways=args.ways, line=args.line)
-    recorded = analyse_record(given.record, geometry) if given.record else None
-    skew = recorded or analyse_layout(given.addresses, geometry)
+    given = read_layout(args.file, args.boot)
+    geometry = given.geometry(facts.l1d_geometry(), sets=args.sets, ways=args.ways, line=args.line)
+    skew = given.skew(geometry)
     emit(args, skew.as_json(), skew_lines(skew))
     return 0

@@ -3,7 +3,6 @@ from __future__ import annotations
 import argparse
 import math
 import sys
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -16,14 +15,13 @@ from auditlens.cli.window import DEFAULT_SECONDS, Window, add_window
 from auditlens.report.profile import profile_lines
 from auditlens.top.options import TopOptions
 from auditlens.top.scope import Scope
-from auditlens.top.session import READ_SECONDS, Session
+from auditlens.top.session import Session
 from auditlens.top.summary import Summariser
 
 EXAMPLE = (
     "sudo auditlens top\nsudo auditlens top --json --duration 30\nsudo auditlens top -- make -j8"
 )
 LIVE_ROWS = 20
-DRAWING_SHARE = 0.005  # of one CPU
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,31 +61,16 @@ def _watch_live(
 ) -> None:
     from auditlens.report.live import live_view
 
-    end, pause = time.monotonic() + seconds, READ_SECONDS
     # After a hang-up the screen cannot be drawn or restored, and the profile is still wanted.
     with suppress(OSError), live_view() as draw:
-        while not ended() and (left := end - time.monotonic()) > 0:
-            session.run(min(left, pause + 0.1), ended)
-            start = time.process_time()
-            draw(summariser.profile(LIVE_ROWS))
-            pause = min(max((time.process_time() - start) / DRAWING_SHARE, READ_SECONDS), 5)
+        session.run_with_frames(seconds, ended, lambda: draw(summariser.profile(LIVE_ROWS)))
 
 
 def _save(profile: Profile, args: argparse.Namespace, command_runs: bool) -> None:
     from auditlens import recorder, store
 
-    # Probes and a benchmark would disturb a command that still runs, or a host that is stalled.
-    calm = not command_runs and profile["verdict"] != "backlog"
-    options = recorder.RecordOptions(
-        duration=0.2 if calm else 0,
-        probe=args.probe,
-        partial=True,
-        btf=args.btf,
-        own_loop=calm,
-        wish=args.wish,
-    )
-    record = recorder.collect(options)
-    record["profile"] = profile
+    options = recorder.RecordOptions(probe=args.probe, btf=args.btf, wish=args.wish)
+    record = recorder.collect_with_profile(profile, options, command_runs)
     path = store.save(record, args.output or store.DEFAULT_DIR)
     with suppress(OSError):  # the terminal may have gone
         say(f"wrote {path}")

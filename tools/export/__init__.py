@@ -1,1 +1,1 @@
-"""Records and live readings, for other programs."""
+"""Formats for other programs: metrics and tables. Nothing here measures."""

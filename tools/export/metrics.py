@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
+from typing import get_args
 
 from prometheus_client import core
-from prometheus_client.registry import Collector
 
 from auditlens import __version__
 from auditlens.analysis.gate.decision import Way
 from auditlens.analysis.profile.parts import TITLES
-from auditlens.analysis.profile.verdict import VERDICTS
+from auditlens.analysis.readings import Reading
 from auditlens.analysis.schema import Record
 from auditlens.analysis.skew import analyse_record
-from auditlens.export.readings import Reading
+from auditlens.analysis.terms import TopVerdict
 from auditlens.report.text import printable
 
 Metrics = Iterator[core.Metric]
@@ -114,7 +113,7 @@ def _profile(record: Record) -> Metrics:
     yield from _gauge("cpu_cores", "Audit's CPU time, in cores.", profile["audit_cores"])
     shares = {p["name"]: p["percent"] / 100 for p in profile["parts"] if p["name"] in TITLES}
     yield from _by("part", "part_cpu_ratio", "Each part's share of busy CPU time.", shares)
-    verdicts = {name: name == profile["verdict"] for name in VERDICTS}
+    verdicts = {name: name == profile["verdict"] for name in get_args(TopVerdict)}
     yield from _by("verdict", "verdict", "1 for the verdict of `top`.", verdicts)
     if "way" in profile:
         ways = {way.value: way.value == profile["way"]["name"] for way in Way}
@@ -125,28 +124,14 @@ def _profile(record: Record) -> Metrics:
     yield from _gauge("overhead_ratio", "What sampling took of a CPU, while it ran.", own, 0.01)
 
 
-def metrics_of(reading: Reading) -> Metrics:
-    yield from _identity(reading)
-    yield from _layout(reading.record)
-    yield from _backlog(reading.record["audit"] or {})
-    yield from _latency(reading)
-    if reading.profiled:
-        yield from _profile(reading.profiled)
-
-
-class Latest(Collector):
-    """A scrape gets the last reading, and never causes one."""
-
-    def __init__(self) -> None:
-        self._metrics: list[core.Metric] = []
-
-    def update(self, reading: Reading | None) -> None:
-        own = sum(os.times()[:4])
-        self._metrics = [
-            *_gauge("up", "1 if the last reading worked.", reading is not None),
-            *_counter("exporter_cpu_seconds", "CPU time of this exporter.", own),
-            *(metrics_of(reading) if reading else ()),
-        ]
-
-    def collect(self) -> list[core.Metric]:
-        return self._metrics
+def exporter_metrics(reading: Reading | None, own_cpu_s: float) -> Metrics:
+    """With no reading, only those that say that the exporter is there and has failed."""
+    yield from _gauge("up", "1 if the last reading worked.", reading is not None)
+    yield from _counter("exporter_cpu_seconds", "CPU time of this exporter.", own_cpu_s)
+    if reading:
+        yield from _identity(reading)
+        yield from _layout(reading.record)
+        yield from _backlog(reading.record["audit"] or {})
+        yield from _latency(reading)
+        if reading.profiled:
+            yield from _profile(reading.profiled)

@@ -12,7 +12,8 @@ _STARTS_A_FORMULA = ("=", "+", "-", "@")
 def _inert(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
-    return "'" * cell.lstrip().startswith(_STARTS_A_FORMULA) + printable(cell)
+    text = printable(cell)
+    return f"'{text}" if cell.lstrip().startswith(_STARTS_A_FORMULA) else text
 
 
 def as_csv(frame: pd.DataFrame) -> bytes:

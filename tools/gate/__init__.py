@@ -54,7 +54,8 @@ class Gate:
         self.rules: list[Rule] = []
         self.error: OSError | None = None  # why there is no state
         self._granted = 0  # records, of the work that has been let through
-        self._caller = {**identity.own_credentials(), "exe": os.path.realpath(sys.executable)}
+        self._caller = identity.own_credentials()
+        self._caller["exe"] = os.path.realpath(sys.executable)
         try:
             first = _first_state()
             self.rules = netlink.read_rules()

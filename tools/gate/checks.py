@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import errno
 import platform
+from collections.abc import Callable
 
 from auditlens.analysis import syscalls
-from auditlens.analysis.gate.decision import LOCKED
+from auditlens.analysis.gate.decision import LOCKED, Wish
+from auditlens.analysis.gate.footprint import Work
+from auditlens.analysis.rules.event import Event
 from auditlens.analysis.rules.match import matches
 from auditlens.analysis.rules.text import format_rule
 from auditlens.gate import Gate
@@ -38,10 +41,10 @@ def _locked(gate: Gate) -> bool:
 
 
 def check_rules(gate: Gate) -> CheckResult:
-    rules, facts = gate.rules, {"arch": syscalls.ABI_CODES[platform.machine()]}
+    rules, any_task = gate.rules, Event(arch=syscalls.ABI_CODES[platform.machine()])
     load = "reboot, as they are locked" if _locked(gate) else "run `augenrules --load`"
     task_rules = [rule for rule in rules if rule.list == "task"]
-    if task_rules and task_rules[0].action == "never" and matches(task_rules[0], facts):
+    if task_rules and task_rules[0].action == "never" and matches(task_rules[0], any_task):
         return CheckResult(
             "fail",
             "a never,task rule hides every new process from audit, so they walk no rules",
@@ -93,3 +96,13 @@ def require_rules_to_measure(gate: Gate) -> None:
     checks.insist(check_audit(gate))
     checks.insist(check_rules(gate))
     checks.require(checks.TRACING)
+
+
+def pass_gate_for_bpf(wish: Wish, planned: Work, warn: Callable[[str], None]) -> Gate:
+    """For a command that has no way to measure without BPF. It raises if it may not go on."""
+    checks.require(checks.ACCESS)
+    gate = Gate(wish)
+    require_rules_to_measure(gate)
+    if warning := gate.require_bpf(planned):
+        warn(warning)
+    return gate

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from auditlens.analysis import syscalls
 from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.terms import CheckStatus
 from auditlens.host import symbols
 from auditlens.host.facts import read_text
 
@@ -19,7 +20,7 @@ CAP_SYS_ADMIN, CAP_AUDIT_CONTROL, CAP_PERFMON, CAP_BPF = 21, 30, 38, 39
 
 @dataclass(frozen=True)
 class CheckResult:
-    status: str  # "ok", "warn", "fail" or "skipped"
+    status: CheckStatus
     detail: str
     fix: str = ""
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.schema import Cache, Cpu, Kernel, MachineInfo, Slab
 from auditlens.analysis.skew import Geometry
+from auditlens.analysis.terms import Clock
 from auditlens.native import binary, run_program
 
 CPU_DIR = Path("/sys/devices/system/cpu")
@@ -138,8 +139,9 @@ def _hypervisor(may_launch: bool) -> str | None:
 def machine(may_launch: bool = True) -> MachineInfo:
     """Whether times here are hardware times. Only the lab knows of its instruction clock."""
     hypervisor = _hypervisor(may_launch)
-    clock = "emulated" if hypervisor == "TCGTCGTCGTCG" else "wall"
-    for mark in ("emulated", "instructions"):
-        if f"auditlens.clock={mark}" in _arguments():
-            clock = mark
+    clock: Clock = "wall"
+    if "auditlens.clock=instructions" in (arguments := _arguments()):
+        clock = "instructions"
+    elif "auditlens.clock=emulated" in arguments or hypervisor == "TCGTCGTCGTCG":
+        clock = "emulated"
     return {"emulated": clock != "wall", "clock": clock, "hypervisor": hypervisor}

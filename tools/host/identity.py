@@ -7,6 +7,7 @@ import os
 import platform
 
 from auditlens.analysis import syscalls
+from auditlens.analysis.rules.event import Event
 from auditlens.analysis.rules.model import UNSET
 from auditlens.host.facts import read_text
 
@@ -23,22 +24,23 @@ def is_own(comm: str) -> bool:
     return comm.startswith(OWN_NAME)
 
 
-def own_credentials() -> dict[str, int | str | None]:
-    """What rules can test of this process and its children, by field name."""
+def own_credentials() -> Event:
+    """What rules can test of this process and its children."""
     uid, euid, suid = os.getresuid()
     gid, egid, sgid = os.getresgid()
-    facts: dict[str, int | str | None] = {
-        "uid": uid,
-        "euid": euid,
-        "suid": suid,
-        "fsuid": euid,
-        "sgid": sgid,
-        "fsgid": egid,
-        "auid": int(read_text("/proc/self/loginuid") or UNSET),
-        "sessionid": int(read_text("/proc/self/sessionid") or UNSET),
-        "arch": syscalls.ABI_CODES[platform.machine()],
-    }
-    facts["loginuid_set"] = int(facts["auid"] != UNSET)
+    auid = int(read_text("/proc/self/loginuid") or UNSET)
+    event = Event(
+        uid=uid,
+        euid=euid,
+        suid=suid,
+        fsuid=euid,
+        sgid=sgid,
+        fsgid=egid,
+        auid=auid,
+        loginuid_set=0 if auid == UNSET else 1,
+        sessionid=int(read_text("/proc/self/sessionid") or UNSET),
+        arch=syscalls.ABI_CODES[platform.machine()],
+    )
     if set(os.getgroups()) <= {gid} and gid == egid:  # gid rules also search the other groups
-        facts.update(gid=gid, egid=egid)
-    return facts
+        event["gid"] = event["egid"] = gid
+    return event

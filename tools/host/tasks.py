@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.terms import DaemonState
 from auditlens.host.facts import read_text
 from auditlens.host.identity import is_own
 
@@ -28,7 +29,7 @@ def process_of(thread: int) -> int:
     return int(pid)
 
 
-def daemon_state(pid: int) -> str:
+def daemon_state(pid: int) -> DaemonState:
     state = task_state(f"/proc/{pid}") if pid else ""
     if state in ("", "Z"):
         return "absent"

@@ -12,7 +12,7 @@ import stat
 import subprocess
 from contextlib import suppress
 
-from auditlens.analysis.rules.host import DIRECTORY, FILE
+from auditlens.analysis.rules.host import DIRECTORY, FILE, NameKind, PathKind
 
 
 def auditctl_version() -> str | None:
@@ -26,7 +26,7 @@ def auditctl_version() -> str | None:
     return found[0].decode() if found else None
 
 
-def kind_under(root: str, path: str, used_as_directory: bool) -> str | None:
+def kind_under(root: str, path: str, used_as_directory: bool) -> PathKind | None:
     """Behind a folder that this user may not enter, the rule's own spelling is all there is."""
     try:
         return DIRECTORY if stat.S_ISDIR(os.stat(root.rstrip("/") + path).st_mode) else FILE
@@ -36,7 +36,7 @@ def kind_under(root: str, path: str, used_as_directory: bool) -> str | None:
         return None
 
 
-def number_of(kind: str, name: str) -> int | None:
+def number_of(kind: NameKind, name: str) -> int | None:
     with suppress(KeyError, OSError, ValueError):
         if kind == "user":
             return pwd.getpwnam(name).pw_uid

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.terms import Clock
 from auditlens.lab.cache import require
 from auditlens.lab.image import base_image, write_initramfs
 from auditlens.lab.kernels import kernel_headers, kernel_image
@@ -66,8 +67,10 @@ class Machine:
             raise AuditlensError("/dev/kvm cannot be opened", "join the kvm group, or drop --kvm")
 
     @property
-    def clock(self) -> str:
-        return "wall" if self.kvm else "instructions" if self.icount else "emulated"
+    def clock(self) -> Clock:
+        if self.kvm:
+            return "wall"
+        return "instructions" if self.icount else "emulated"
 
     def images(self) -> tuple[Path, Path]:
         """The kernel and the userland, fetched if they are not in the cache yet."""

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.terms import BackendChoice, BackendName
 from auditlens.probes.libbpf import BpfObject
 from auditlens.probes.loaded import BpfError, Loaded
 
@@ -16,12 +17,14 @@ _MAGIC = (b"\x9f\xeb", b"\x7fELF")
 
 @dataclass(frozen=True)
 class Backend:
-    name: str = "libbpf"  # or "bcc"
+    name: BackendName = "libbpf"
     btf: str | None = None  # a file in place of the kernel's own
 
     @property
     def types(self) -> str:
-        return "headers" if self.name == "bcc" else "BTF file" if self.btf else "kernel BTF"
+        if self.name == "bcc":
+            return "headers"
+        return "BTF file" if self.btf else "kernel BTF"
 
     def load(
         self,
@@ -42,7 +45,7 @@ class Backend:
         return bcc.compiled()
 
 
-def choose_backend(name: str = "auto", btf: str | None = None) -> Backend:
+def choose_backend(name: BackendChoice = "auto", btf: str | None = None) -> Backend:
     if btf:
         if name == "bcc":
             raise AuditlensError("BCC reads the kernel's headers, not BTF", "drop --btf")

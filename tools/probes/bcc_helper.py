@@ -43,10 +43,20 @@ class Server:
                 self._access("bpf_update_elem", name, index, zeros, 0)
 
     def attach(self, kind: str, place: str, program: str) -> None:
-        getattr(self._bpf, "attach_" + kind)(place.encode(), fn_name=b"run_" + program.encode())
+        attach = {
+            "kprobe": self._bpf.attach_kprobe,
+            "kretprobe": self._bpf.attach_kretprobe,
+            "raw_tracepoint": self._bpf.attach_raw_tracepoint,
+        }[kind]
+        attach(place.encode(), fn_name=b"run_" + program.encode())
 
     def detach(self, kind: str, place: str) -> None:
-        getattr(self._bpf, "detach_" + kind)(place.encode())
+        detach = {
+            "kprobe": self._bpf.detach_kprobe,
+            "kretprobe": self._bpf.detach_kretprobe,
+            "raw_tracepoint": self._bpf.detach_raw_tracepoint,
+        }[kind]
+        detach(place.encode())
 
 
 def main() -> None:

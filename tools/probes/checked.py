@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.rules.model import ACTIONS, KEY_SEPARATOR, Rule
 from auditlens.analysis.schema import MAX_ENTRIES, Collector, StructOffsets
+from auditlens.analysis.terms import HeadSource
 from auditlens.host import netlink, symbols
 
 ATTEMPTS = 3
@@ -44,7 +45,7 @@ def all_hold(entries: Sequence[KernelEntry], rules: Sequence[Rule]) -> bool:
 
 @dataclass(frozen=True)
 class Heads:
-    source: str  # "kallsyms", "probe argument" or "rule pointer"
+    source: HeadSource
     walked: int  # of the exit list
     listed: int | None  # of every exit rule, file watches included, in netlink's order
 
@@ -69,8 +70,8 @@ def _disagreement(readings: Sequence[object]) -> AuditlensError:
     """If every attempt saw the same rules at the same addresses, nothing was changing."""
     if all(reading == readings[0] for reading in readings):
         return AuditlensError(
-            "the kernel's entries do not hold the rules that netlink lists, so the struct layout "
-            "is wrong",
+            "the kernel's entries do not hold the rules that netlink lists, so the struct "
+            "offsets are wrong",
             "use the BTF file or the headers of exactly this kernel",
         )
     return AuditlensError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import threading
 import time
@@ -11,6 +12,7 @@ from ctypes import c_uint64
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.rules.model import Rule
+from auditlens.analysis.terms import ProbeKind
 from auditlens.host import netlink, symbols
 from auditlens.native import binary, run_program
 from auditlens.probes.backends import Backend
@@ -20,6 +22,13 @@ from auditlens.probes.loaded import BpfError
 from auditlens.probes.sites import EXIT_WALKER, SHARED_WALKER, ProbeSite, sites_for
 
 WAIT_SECONDS, POLLS = 3.0, 60
+_PROGRAMS: dict[ProbeKind, str] = {"fentry": "catch_fentry", "kprobe": "catch_kprobe"}
+
+
+class Caught(ctypes.Structure):
+    """It mirrors `struct caught` in bpf/heads.bpf.c."""
+
+    _fields_ = (("caller", c_uint64), ("arguments", c_uint64 * 3))
 
 
 def _provoke() -> None:
@@ -40,17 +49,17 @@ def _arguments(backend: Backend, function: str, anyone: bool) -> Iterator[int]:
 
 
 def _caught(backend: Backend, site: ProbeSite, anyone: bool) -> Iterator[int]:
-    program, (function,) = f"catch_{site.probe}", site.functions
+    program, (function,) = _PROGRAMS[site.probe], site.functions
     typed = site.probe == "fentry"
     with closing(backend.load("heads", [program], {program: function} if typed else {})) as bpf:
-        caught = (c_uint64 * 4)(0 if anyone else threading.get_native_id())
+        caught = Caught(caller=0 if anyone else threading.get_native_id())
         bpf.map("caught").set(0, caught)
         with bpf.attached(program, "" if typed else function):
             if anyone:
                 _provoke()
             for _ in range(POLLS if anyone else 1):
                 time.sleep(WAIT_SECONDS / POLLS)
-                yield from bpf.map("caught").get(0, caught)[1:]
+                yield from bpf.map("caught").get(0, caught).arguments
 
 
 def _listing_head(lists: KernelLists, entry: int, rules: Sequence[Rule]) -> int | None:

@@ -15,68 +15,69 @@ from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.histogram import BUCKETS, Timings
 from auditlens.analysis.rules.model import Rule
 from auditlens.analysis.schema import Latency, SyscallLatency
-from auditlens.bench.safety import flood_risk
-from auditlens.host import facts, symbols
-from auditlens.native import binary, run_json
+from auditlens.analysis.terms import ProbeChoice
+from auditlens.host import facts
 from auditlens.probes.entries import ListReader
 from auditlens.probes.libbpf import possible_cpus
-from auditlens.probes.loaded import BpfError
 from auditlens.probes.sites import ProbeSite, timing_sites
+from auditlens.probes.walk import THOROUGH, IdleLoop, ProgramPair, WalkProbe, first_that_attaches
 
 ROW_OTHER, ROW_COMPAT, ROW_CALIBRATION, ROWS = 509, 510, 511, 512
 CPU_GROUPS = 64
 ROW_NAMES = {ROW_OTHER: "(other numbers)", ROW_COMPAT: "(32-bit calls)"}
-CALIBRATION_ROUNDS = 5
-CALIBRATION_CALLS = 2000
-CALIBRATION_CALLS_IF_LOGGED = 4
 
 
-class _Config(ctypes.Structure):
+# These mirror the structs of bpf/timing.h.
+class LatencyConfig(ctypes.Structure):
     _fields_ = (("exit_list", c_uint64), ("running", c_uint32), ("family_only", c_uint32))
 
 
-class _Row(ctypes.Structure):
+class LatencyRow(ctypes.Structure):
     _fields_ = (
         *((name, c_uint64) for name in ("samples", "preempted", "sum_ns", "max_ns")),
         ("buckets", c_uint32 * BUCKETS),
     )
 
 
+class Losses(ctypes.Structure):
+    _fields_ = (("no_start", c_uint64), ("no_end", c_uint64))
+
+
 class NoProbeError(AuditlensError):
     """Nothing attaches to the walk."""
+
+
+def _probe_at(site: ProbeSite) -> WalkProbe:
+    if site.probe == "kprobe":
+        on_walk = ProgramPair("kprobe_walk", "kretprobe_walk")
+        return WalkProbe(site, on_walk, ProgramPair("calibrate_kprobe", "kretprobe_walk"))
+    if site.whole_hook:
+        on_walk = ProgramPair("fentry_hook", "fexit_hook")
+    elif site.shared:
+        on_walk = ProgramPair("fentry_op", "fexit_walk")
+    else:
+        on_walk = ProgramPair("fentry_syscall", "fexit_walk")
+    return WalkProbe(site, on_walk, ProgramPair("calibrate_fentry", "calibrate_fexit"))
 
 
 class LatencyProbe:
     """Loaded and calibrated, and attached only during `measure`."""
 
     def __init__(self, site: ProbeSite, rules: Sequence[Rule], reader: ListReader) -> None:
-        self.site = site
+        self.site, self._walk = site, _probe_at(site)
         self._exit_list = reader.heads.walked if site.shared else 0
-        idle_function = symbols.calibration_function()
-        if not idle_function:
-            raise BpfError("this kernel has no function to calibrate the probes on")
-        targets = {}
-        if site.probe == "fentry":
-            self._pair = ("fentry_op" if site.shared else "fentry_syscall", "fexit_walk")
-            if site.whole_hook:
-                self._pair = ("fentry_hook", "fexit_hook")
-            idle_pair = ("calibrate_fentry", "calibrate_fexit")
-            targets.update(dict.fromkeys(self._pair, site.functions[0]))
-            targets.update(dict.fromkeys(idle_pair, idle_function))
-        else:
-            self._pair = ("kprobe_walk", "kretprobe_walk")
-            idle_pair = ("calibrate_kprobe", "kretprobe_walk")
         self._shares_rows = reader.backend.name == "libbpf" and possible_cpus() > CPU_GROUPS
         # A map cannot be empty, so the first row stays in the one for each CPU.
         sizes = {"rows": 1, "shared_rows": CPU_GROUPS * ROWS} if self._shares_rows else {}
         self._bpf = reader.backend.load(
-            "latency", [*self._pair, *idle_pair, "follow_fork"], targets, sizes
+            "latency", [*self._walk.programs, "follow_fork"], self._walk.fentry_functions, sizes
         )
         try:
-            with site.attached(self._bpf, *self._pair):
-                pass  # loading a program does not prove that it attaches
-            with ProbeSite(site.probe, (idle_function,)).attached(self._bpf, *idle_pair):
-                self.probe_cost_ns = self._calibrate(rules)
+            self._walk.try_attaching(self._bpf)
+            calibration = self._walk.calibrate(
+                self._bpf, IdleLoop(rules, THOROUGH), lambda: self._row(ROW_CALIBRATION)
+            )
+            self.probe_cost_ns = calibration.timed_ns
         except BaseException:
             self._bpf.close()
             raise
@@ -87,11 +88,11 @@ class LatencyProbe:
     def __exit__(self, *_: object) -> None:
         self._bpf.close()
 
-    def _copies_of_row(self, index: int) -> Iterable[_Row]:
+    def _copies_of_row(self, index: int) -> Iterable[LatencyRow]:
         if self._shares_rows and index > 0:
             shared = self._bpf.map("shared_rows")
-            return (shared.get(group * ROWS + index, _Row()) for group in range(CPU_GROUPS))
-        return list(self._bpf.map("rows").per_cpu(index, _Row))
+            return (shared.get(group * ROWS + index, LatencyRow()) for group in range(CPU_GROUPS))
+        return list(self._bpf.map("rows").per_cpu(index, LatencyRow))
 
     def _row(self, index: int) -> Timings:
         total = Timings()
@@ -100,39 +101,25 @@ class LatencyProbe:
                 total += Timings(row.samples, row.preempted, row.sum_ns, row.max_ns, row.buckets[:])
         return total
 
-    def _calibrate(self, rules: Sequence[Rule]) -> float:
-        """What the probes report for a function that does nothing."""
-        logged = flood_risk(rules, symbols.CALIBRATION_SYSCALL)
-        calls = CALIBRATION_CALLS_IF_LOGGED if logged else CALIBRATION_CALLS
-        means, before = [], Timings()
-        for _ in range(CALIBRATION_ROUNDS):
-            run_json([binary("loop"), "calibrate", str(calls)])
-            after = self._row(ROW_CALIBRATION)
-            if after.timed > before.timed:
-                means.append((after.sum_ns - before.sum_ns) / (after.timed - before.timed))
-            before = after
-        if not means:
-            raise BpfError(f"a {self.site.probe} attaches but never fires")
-        return before.steady_cost(min(means))
-
     def measure(self, workload: Callable[[], object], *, family_only: bool = False) -> Latency:
         """Time every walk while `workload` runs; with `family_only`, in its processes only."""
         with ExitStack() as stack:
             if family_only:
                 self._bpf.map("launcher").set(0, c_uint32(os.getpid()))
                 stack.enter_context(self._bpf.attached("follow_fork"))
-            stack.enter_context(self.site.attached(self._bpf, *self._pair))
+            stack.enter_context(self._walk.attached(self._bpf))
             start = time.monotonic()
-            self._bpf.map("config").set(0, _Config(self._exit_list, True, family_only))
+            self._bpf.map("config").set(0, LatencyConfig(self._exit_list, True, family_only))
             workload()
-            self._bpf.map("config").set(0, _Config())
+            self._bpf.map("config").set(0, LatencyConfig())
             seconds = time.monotonic() - start
         return self._summary(seconds)
 
     def _missed(self) -> int:
-        no_start, no_end = self._bpf.map("losses").get(0, (c_uint64 * 2)())
+        lost = self._bpf.map("losses").get(0, Losses())
         # A skipped exit probe shows as a start with no end, unless the entry was skipped too.
-        return int(no_start + max(no_end, self._bpf.skipped_runs(self._pair[1])))
+        skipped_exits = self._bpf.skipped_runs(self._walk.on_walk.on_exit)
+        return int(lost.no_start + max(lost.no_end, skipped_exits))
 
     def _summary(self, seconds: float) -> Latency:
         total, per_syscall = Timings(), list[SyscallLatency]()
@@ -159,14 +146,16 @@ class LatencyProbe:
         }
 
 
-def open_probe(probe: str, rules: Sequence[Rule], reader: ListReader) -> LatencyProbe:
-    """The best probe of the given type ("auto" for any) that really attaches."""
+def open_probe(probe: ProbeChoice, rules: Sequence[Rule], reader: ListReader) -> LatencyProbe:
+    """The best probe of the given kind that really attaches."""
+    opened, failures = first_that_attaches(
+        timing_sites(probe), lambda site: LatencyProbe(site, rules, reader)
+    )
+    if opened:
+        return opened
     reasons = []
-    for site in timing_sites(probe):
-        try:
-            return LatencyProbe(site, rules, reader)
-        except BpfError as error:
-            reasons += [f"{site}: {error}", *error.details]
+    for site, error in failures.items():
+        reasons += [f"{site}: {error}", *error.details]
     kind = "probe" if probe == "auto" else probe
     raise NoProbeError(
         f"no {kind} attaches to the function that walks the exit list",

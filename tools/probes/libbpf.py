@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import errno
 import os
 import platform
 import resource
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint32, c_void_p
+from ctypes import byref, c_bool, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p, sizeof
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,6 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "bpf_object__load": (c_int, c_void_p),
     "bpf_object__close": (None, c_void_p),
     "bpf_object__next_program": (c_void_p, c_void_p, c_void_p),
-    "bpf_object__find_map_fd_by_name": (c_int, c_void_p, c_char_p),
     "bpf_object__find_map_by_name": (c_void_p, c_void_p, c_char_p),
     "bpf_map__set_max_entries": (c_int, c_void_p, c_uint32),
     "bpf_program__name": (c_char_p, c_void_p),
@@ -41,10 +41,11 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "bpf_program__attach_kprobe": (c_void_p, c_void_p, c_bool, c_char_p),
     "bpf_program__attach_perf_event": (c_void_p, c_void_p, c_int),
     "bpf_link__destroy": (c_int, c_void_p),
-    "bpf_map_lookup_elem": (c_int, c_int, c_void_p, c_void_p),
-    "bpf_map_get_next_key": (c_int, c_int, c_void_p, c_void_p),
-    "bpf_map_delete_elem": (c_int, c_int, c_void_p),
-    "bpf_map_update_elem": (c_int, c_int, c_void_p, c_void_p, ctypes.c_uint64),
+    # These take the size of each buffer, and refuse one that differs from the map's.
+    "bpf_map__lookup_elem": (c_int, c_void_p, c_void_p, c_size_t, c_void_p, c_size_t, c_uint64),
+    "bpf_map__update_elem": (c_int, c_void_p, c_void_p, c_size_t, c_void_p, c_size_t, c_uint64),
+    "bpf_map__delete_elem": (c_int, c_void_p, c_void_p, c_size_t, c_uint64),
+    "bpf_map__get_next_key": (c_int, c_void_p, c_void_p, c_void_p, c_size_t),
     "bpf_prog_test_run_opts": (c_int, c_int, c_void_p),
 }
 _warnings: deque[str] = deque(maxlen=3)
@@ -101,13 +102,18 @@ def _pointer(result: int | None, action: str) -> int:
 
 
 class Map:
-    def __init__(self, fd: int) -> None:
-        self.fd = fd
+    """Keys and values are ctypes objects. A plain int serves as an array's index."""
+
+    def __init__(self, handle: int) -> None:
+        self.handle = handle
 
     def get(self, index: Any, value: Value) -> Value:
-        """Fill `value` from an array's index, or from a hash map's key."""
-        key = ctypes.byref(c_uint32(index) if isinstance(index, int) else index)
-        _status(library().bpf_map_lookup_elem(self.fd, key, ctypes.byref(value)), "read a map")
+        """Fill `value`, and return it."""
+        key = c_uint32(index) if isinstance(index, int) else index
+        result = library().bpf_map__lookup_elem(
+            self.handle, byref(key), sizeof(key), byref(value), sizeof(value), 0
+        )
+        _status(result, "read a map")
         return value
 
     def per_cpu(self, index: Any, kind: Any) -> Any:
@@ -115,19 +121,26 @@ class Map:
         return self.get(index, (kind * possible_cpus())())
 
     def set(self, index: int, value: Any) -> None:
-        key = ctypes.byref(c_uint32(index))
-        _status(library().bpf_map_update_elem(self.fd, key, ctypes.byref(value), 0), "write a map")
+        key = c_uint32(index)
+        result = library().bpf_map__update_elem(
+            self.handle, byref(key), sizeof(key), byref(value), sizeof(value), 0
+        )
+        _status(result, "write a map")
 
     def all_keys(self, kind: Any) -> list[Any]:
+        next_key, size = library().bpf_map__get_next_key, sizeof(kind)
         found: list[Any] = []
-        next_key, previous = library().bpf_map_get_next_key, None
-        while not next_key(self.fd, previous, current := ctypes.byref(key := kind())):
+        while True:
+            previous, key = byref(found[-1]) if found else None, kind()
+            result = next_key(self.handle, previous, byref(key), size)
+            if result == -errno.ENOENT:
+                return found
+            _status(result, "list a map")
             found.append(key)
-            previous = current
-        return found
 
     def delete(self, key: Any) -> None:
-        library().bpf_map_delete_elem(self.fd, ctypes.byref(key))
+        result = library().bpf_map__delete_elem(self.handle, byref(key), sizeof(key), 0)
+        _status(result, "delete from a map")
 
 
 @cache
@@ -153,10 +166,8 @@ class BpfObject:
         lib = library()
         path = Path(auditlens.bpf.__path__[0], "objects", platform.machine(), f"{name}.bpf.o")
         _warnings.clear()
-        options = _OpenOptions(
-            ctypes.sizeof(_OpenOptions), btf_custom_path=btf and os.fsencode(btf)
-        )
-        opened = lib.bpf_object__open_file(bytes(path), ctypes.byref(options))
+        options = _OpenOptions(sizeof(_OpenOptions), btf_custom_path=btf and os.fsencode(btf))
+        opened = lib.bpf_object__open_file(bytes(path), byref(options))
         self._object = _pointer(opened, f"open {path.name}")
         self._programs: dict[str, int] = {}
         try:
@@ -170,8 +181,8 @@ class BpfObject:
                 result = lib.bpf_program__set_attach_target(program, 0, function.encode())
                 _status(result, f"find {function} in BTF")
             for map_name, entries in (sizes or {}).items():
-                found = lib.bpf_object__find_map_by_name(self._object, map_name.encode())
-                _status(lib.bpf_map__set_max_entries(found, entries), f"resize {map_name}")
+                result = lib.bpf_map__set_max_entries(self.map(map_name).handle, entries)
+                _status(result, f"resize {map_name}")
             _status(lib.bpf_object__load(self._object), f"load {path.name}")
         except BaseException:
             self.close()
@@ -187,8 +198,8 @@ class BpfObject:
         library().bpf_object__close(self._object)
 
     def map(self, name: str) -> Map:
-        fd = library().bpf_object__find_map_fd_by_name(self._object, name.encode())
-        return Map(_status(fd, f"find the map {name}"))
+        found = library().bpf_object__find_map_by_name(self._object, name.encode())
+        return Map(_pointer(found, f"find the map {name}"))
 
     def _fd(self, program: str) -> int:
         return int(library().bpf_program__fd(self._programs[program]))

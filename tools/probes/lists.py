@@ -19,11 +19,12 @@ MAX_PROCESSES = 1 << 22
 _OFFSETS = ("list", "rule", "mask", "field_count", "fields", "rule_list", "prio")
 
 
-class _Process(ctypes.Structure):
+# These mirror the structs of bpf/entries.bpf.c.
+class KernelProcess(ctypes.Structure):
     _fields_ = (("context", c_uint64), ("pid", c_uint32), ("is_user", c_uint32))
 
 
-class _Exchange(ctypes.Structure):
+class Exchange(ctypes.Structure):
     _fields_ = (
         ("caller", c_uint64),
         ("head", c_uint64),
@@ -31,7 +32,7 @@ class _Exchange(ctypes.Structure):
         ("link_offset", c_uint32),
         ("count", c_uint32),
         ("entries", KernelEntry * CHUNK),
-        ("processes", _Process * CHUNK),
+        ("processes", KernelProcess * CHUNK),
     )
 
 
@@ -84,15 +85,13 @@ class KernelLists:
             return nullcontext(lambda: self._bpf.run(program))
         return on_tracepoint(self._bpf, program)
 
-    def _chunks(
-        self, program: str, head: int = 0, limit: int = 0, link: int = 0
-    ) -> list[_Exchange]:
+    def _chunks(self, program: str, head: int = 0, limit: int = 0, link: int = 0) -> list[Exchange]:
         exchange, cursor, chunks = self._bpf.map("exchange"), head, []
         with self._trigger(program) as fire:
             while True:
-                exchange.set(0, _Exchange(threading.get_native_id(), head, cursor, link))
+                exchange.set(0, Exchange(threading.get_native_id(), head, cursor, link))
                 fire()
-                chunks.append(chunk := exchange.get(0, _Exchange()))
+                chunks.append(chunk := exchange.get(0, Exchange()))
                 if chunk.count < CHUNK or CHUNK * len(chunks) >= limit:
                     return chunks
                 cursor = chunk.cursor

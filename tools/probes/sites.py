@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from auditlens.analysis.terms import ProbeChoice, ProbeKind
 from auditlens.host import symbols
-from auditlens.probes.loaded import Loaded
 
 SHARED_WALKER = "__audit_filter_op"  # Linux 6.2 and later; it also serves other lists
 EXIT_WALKER = "audit_filter_syscall"
 EXIT_HOOK = "__audit_syscall_exit"  # calls the walk, and also writes records and cleans up
+_BEST_FIRST: tuple[ProbeKind, ...] = ("fentry", "kprobe")
 
 
 @dataclass(frozen=True)
 class ProbeSite:
-    probe: str  # "fentry" or "kprobe"
+    probe: ProbeKind
     functions: tuple[str, ...]
 
     @property
@@ -30,27 +30,18 @@ class ProbeSite:
     def __str__(self) -> str:
         return f"{self.probe} on {', '.join(self.functions)}"
 
-    @contextmanager
-    def attached(self, bpf: Loaded, on_entry: str, on_exit: str) -> Iterator[None]:
-        """The exit probe goes on first and comes off last, or a start time would go stale."""
-        with ExitStack() as stack:
-            for program, returns in ((on_exit, True), (on_entry, False)):
-                for function in self.functions if self.probe == "kprobe" else ("",):
-                    stack.enter_context(bpf.attached(program, function, returns=returns))
-            yield
 
-
-def sites_for(groups: Iterable[tuple[str, ...]], probe: str = "auto") -> list[ProbeSite]:
+def sites_for(groups: Iterable[tuple[str, ...]], probe: ProbeChoice = "auto") -> list[ProbeSite]:
     return [
         ProbeSite(kind, group)
         for group in groups
-        for kind in ("fentry", "kprobe")
+        for kind in _BEST_FIRST
         # Clones have no BTF, which fentry needs.
         if probe in ("auto", kind) and (kind == "kprobe" or "." not in "".join(group))
     ]
 
 
-def walk_sites(probe: str = "auto") -> list[ProbeSite]:
+def walk_sites(probe: ProbeChoice = "auto") -> list[ProbeSite]:
     groups: list[tuple[str, ...]] = []
     # A clone of the shared walker may have lost the argument that tells the lists apart.
     if SHARED_WALKER in symbols.variants(SHARED_WALKER):
@@ -61,6 +52,6 @@ def walk_sites(probe: str = "auto") -> list[ProbeSite]:
     return sites_for(groups, probe)
 
 
-def timing_sites(probe: str = "auto") -> list[ProbeSite]:
+def timing_sites(probe: ProbeChoice = "auto") -> list[ProbeSite]:
     """The walk, or where the compiler inlined all of it, the hook that holds it."""
     return walk_sites(probe) if walk_sites() else sites_for([(EXIT_HOOK,)], probe)

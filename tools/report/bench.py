@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-
-from auditlens.bench.measure import Measurement
-from auditlens.bench.sweep import Point
-from auditlens.host import facts
-from auditlens.report.text import CLOCK_NOTES, not_measured_lines, number, paragraph, shorten, table
+from auditlens.analysis.measurements import BenchHost, SweepResults, WorkloadResults
+from auditlens.report.text import (
+    CLOCK_NOTES,
+    Right,
+    not_measured_lines,
+    number,
+    paragraph,
+    shorten,
+    table,
+)
 
 COUNTER_HEADINGS = {
     "cycles": "cycles",
@@ -20,13 +24,14 @@ COUNTER_HEADINGS = {
 }
 
 
-def _clock_note() -> list[str]:
-    return paragraph(CLOCK_NOTES.get(facts.machine()["clock"], ""))
+def _clock_note(host: BenchHost) -> list[str]:
+    return paragraph(CLOCK_NOTES.get(host.machine["clock"], ""))
 
 
-def bench_lines(results: Sequence[Measurement], skipped: Mapping[str, str]) -> list[str]:
+def bench_lines(run: WorkloadResults) -> list[str]:
+    results = run.measurements
     counters = [name for name in COUNTER_HEADINGS if any(name in r.per_call for r in results)]
-    header = ["workload", ">best ns", ">median", ">deviation"]
+    header = ["workload", Right("best ns"), Right("median"), Right("deviation")]
     rows = [
         [
             shorten(result.workload, 40),
@@ -37,39 +42,45 @@ def bench_lines(results: Sequence[Measurement], skipped: Mapping[str, str]) -> l
     ]
     return [
         "Cost per call, less an empty loop" + ("." if counters else ", by time only."),
-        *_clock_note(),
+        *_clock_note(run.host),
         "",
-        *table([*header, *(f">{COUNTER_HEADINGS[name]}" for name in counters)], rows),
+        *table([*header, *(Right(COUNTER_HEADINGS[name]) for name in counters)], rows),
         "",
-        *not_measured_lines({**skipped, **(results[-1].not_measured if results else {})}),
+        *not_measured_lines({**run.skipped, **(results[-1].not_measured if results else {})}),
     ]
 
 
-def sweep_lines(points: Sequence[Point]) -> list[str]:
+def sweep_lines(run: SweepResults) -> list[str]:
+    points, cpu = run.points, run.host.cpu
     compared = points[0].over_baseline_percent is not None
-    header = [">working set", ">syscalls/s per CPU", ">overhead", ">over baseline"]
+    columns = 4 if compared else 3
+    header = [
+        Right("working set"),
+        Right("syscalls/s per CPU"),
+        Right("overhead"),
+        Right("over baseline"),
+    ]
     rows = [
         [
             f"{point.working_set_bytes >> 10:,} KiB",
             number(point.syscalls_per_s),
             number(point.overhead_percent, 1, "%"),
             number(point.over_baseline_percent, 1, "%"),
-        ][: 3 + compared]
+        ][:columns]
         for point in points
     ]
-    cpu = facts.cpu()
     meaning = "Overhead is what a getpid adds to the work between two calls: the whole syscall."
     if not compared:
         meaning += " For audit's part of it, give --baseline a sweep from a boot with audit=0."
     setting = (
         f"PCID: {'yes' if cpu['pcid'] else 'no'}. Huge pages: {cpu['huge_pages']}. "
-        f"Meltdown: {facts.mitigations().get('meltdown')}."
+        f"Meltdown: {run.host.mitigations.get('meltdown')}."
     )
     return [
         *paragraph(meaning),
-        *_clock_note(),
+        *_clock_note(run.host),
         "",
-        *table(header[: 3 + compared], rows),
+        *table(header[:columns], rows),
         "",
         setting,
     ]

@@ -14,6 +14,7 @@ from auditlens.report.profile import profile_lines
 from auditlens.report.skew import skew_lines, verdict_sentence
 from auditlens.report.text import (
     CLOCK_NOTES,
+    Right,
     not_measured_lines,
     number,
     paragraph,
@@ -75,7 +76,7 @@ def boot_table(summary: Summary, limit: int) -> tuple[list[str], list[list[str]]
         ]
         for boot in boots.to_dict("records")
     ]
-    return ["record", *names, *(f">{heading}" for heading, _ in numbers.values()), "verdict"], rows
+    return ["record", *names, *(Right(heading) for heading, _ in numbers.values()), "verdict"], rows
 
 
 def _cost(record: Record) -> list[str]:

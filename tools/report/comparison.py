@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from auditlens.analysis.compare import Change, Comparison, Stats
-from auditlens.report.text import CLOCK_NOTES, number, paragraph, table
+from auditlens.report.text import CLOCK_NOTES, Right, number, paragraph, table
 
 
 def _significance(change: Change) -> str:
@@ -34,6 +34,17 @@ def comparison_lines(comparison: Comparison, a: str, b: str) -> list[str]:
         percent = "-" if change.change_percent is None else f"{change.change_percent:+.1f}%"
         rows.append([change.metric, "A", *_cells(change.a), "", ""])
         rows.append(["", "B", *_cells(change.b), percent, _significance(change)])
-    header = ["", "", ">n", ">min", ">mean", ">median", ">max", ">deviation", ">change", ""]
+    header = [
+        "",
+        "",
+        Right("n"),
+        Right("min"),
+        Right("mean"),
+        Right("median"),
+        Right("max"),
+        Right("deviation"),
+        Right("change"),
+        "",
+    ]
     note = paragraph(CLOCK_NOTES.get(comparison.clock or "", ""))
     return [*paragraph(headline), *note, "", f"A: {a}", f"B: {b}", "", *table(header, rows)]

@@ -6,9 +6,17 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from auditlens.analysis.correlate import Group, Pair
-from auditlens.report.text import CLOCK_NOTES, number, paragraph, table
+from auditlens.report.text import CLOCK_NOTES, Right, number, paragraph, table
 
-PAIR_HEADER = ["cost", "against", ">n", ">Pearson", ">95% interval", ">Spearman", "verdict"]
+PAIR_HEADER = [
+    "cost",
+    "against",
+    Right("n"),
+    Right("Pearson"),
+    Right("95% interval"),
+    Right("Spearman"),
+    "verdict",
+]
 
 
 def group_name(group: Group) -> str:

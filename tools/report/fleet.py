@@ -3,9 +3,18 @@
 from __future__ import annotations
 
 from auditlens.analysis.fleet import FEWEST_PEERS, Fleet
-from auditlens.report.text import number, paragraph, plural, shorten, table
+from auditlens.report.text import Right, number, paragraph, plural, shorten, table
 
-FLEET_HEADER = ["host", "kernel", "rules", ">peers", "measure", ">value", ">median", ">score"]
+FLEET_HEADER = [
+    "host",
+    "kernel",
+    "rules",
+    Right("peers"),
+    "measure",
+    Right("value"),
+    Right("median"),
+    Right("score"),
+]
 _MEASURES = {"cycles": "cycles/call", "ns": "ns/call", "overflow_lines": "overflow lines"}
 
 

@@ -19,7 +19,7 @@ from auditlens.report.correlation import PAIR_HEADER, conclusion, group_name, pa
 from auditlens.report.fleet import FLEET_HEADER, fleet_rows, fleet_sentence
 from auditlens.report.profile import advice, footnotes, profile_tables
 from auditlens.report.skew import verdict_sentence
-from auditlens.report.text import CLOCK_NOTES, not_measured_lines, printable
+from auditlens.report.text import CLOCK_NOTES, Right, not_measured_lines, printable
 
 # However many records there are, the page stays this size.
 GROUPS_CHARTED, BOOTS_CHARTED, LATENCIES_CHARTED, PAIRS_LISTED, RULES_LISTED = 4, 12, 4, 100, 300
@@ -77,6 +77,7 @@ def render_page(summary: Summary, limit: int) -> str:
         trim_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
+    templates.tests["right_aligned"] = lambda heading: isinstance(heading, Right)
     return templates.get_template("page.html").render(
         version=__version__,
         headline=headline(summary),

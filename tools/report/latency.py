@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from auditlens.analysis.schema import Distribution, Latency
-from auditlens.report.text import CLOCK_NOTES, number, paragraph, table
+from auditlens.report.text import CLOCK_NOTES, Right, number, paragraph, table
 
 BAR_CELLS = 40
 WHOLE_HOOK = (
@@ -21,13 +21,13 @@ def _histogram(latency: Latency) -> list[str]:
     tallest = max([*counts.values(), 1])
     rows = (
         (
-            f"{1 << n >> 1:,} - {(1 << n) - 1:,}",
+            f"{2**n // 2:,} - {2**n - 1:,}",
             number(counts[n]),
             "█" * round(BAR_CELLS * counts[n] / tallest),
         )
         for n in range(min(counts, default=0), max(counts, default=-1) + 1)
     )
-    return table([">ns", ">walks", ""], rows)
+    return table([Right("ns"), Right("walks"), ""], rows)
 
 
 def _row(name: str, row: Distribution) -> list[str]:
@@ -54,7 +54,15 @@ def latency_lines(latency: Latency, syscalls: int = 15) -> list[str]:
         *paragraph(CLOCK_NOTES.get(latency["clock"], "")),
         "",
         *table(
-            ["syscall", ">walks", ">mean ns", ">p50", ">p90", ">p99", ">max"],
+            [
+                "syscall",
+                Right("walks"),
+                Right("mean ns"),
+                Right("p50"),
+                Right("p90"),
+                Right("p99"),
+                Right("max"),
+            ],
             [*rows, _row("all", latency)],
         ),
         "",

@@ -12,15 +12,22 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from auditlens.analysis.profile_schema import Profile
+from auditlens.analysis.terms import TopVerdict
 from auditlens.report.profile import advice, footnotes, profile_tables
-from auditlens.report.text import printable
+from auditlens.report.text import Right, printable
 
-COLOURS = {"none": "green", "fixed-cost": "yellow", "unknown": "yellow"}
+COLOURS: dict[TopVerdict, str] = {"none": "green", "fixed-cost": "yellow", "unknown": "yellow"}
 
 
 def _text(words: str, style: str = "") -> Text:
     """A Text is never read as markup."""
     return Text(printable(words), style)
+
+
+def _column(heading: str) -> Column:
+    if isinstance(heading, Right):
+        return Column(heading, justify="right", no_wrap=True)
+    return Column(heading)
 
 
 def _screen(profile: Profile, height: int) -> RenderableType:
@@ -30,11 +37,7 @@ def _screen(profile: Profile, height: int) -> RenderableType:
     ]
     pieces += map(_text, advice(profile))
     for header, rows in profile_tables(profile, max((height - 26) // 4, 2)):
-        columns = (
-            Column(n.lstrip(">"), justify="right" if n[0] == ">" else "left", no_wrap=n[0] == ">")
-            for n in header
-        )
-        table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        table = Table(*map(_column, header), box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for row in rows:
             table.add_row(*map(_text, row))
         pieces.append(table)

@@ -3,13 +3,33 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from auditlens.analysis.profile.parts import TITLES
-from auditlens.analysis.profile_schema import Cost, Interval, Profile, Share
-from auditlens.report.text import CLOCK_NOTES, not_measured_lines, number, paragraph, shorten, table
+from auditlens.analysis.profile_schema import (
+    CgroupRow,
+    Cost,
+    Interval,
+    ProcessRow,
+    Profile,
+    RuleRow,
+    Share,
+    SyscallRow,
+)
+from auditlens.report.text import (
+    CLOCK_NOTES,
+    Right,
+    not_measured_lines,
+    number,
+    paragraph,
+    shorten,
+    table,
+)
 
-COST_HEADER = [">audit CPU", ">events/s", ">records/s", ">asleep s"]
+COST_HEADER = [Right("audit CPU"), Right("events/s"), Right("records/s"), Right("asleep s")]
+SHARE_HEADER = [Right("busy CPU"), Right("95% interval"), Right("cores")]
+NAME_WIDTH = 62
 NOT_SEEN = "not seen"
 WAYS = {"bpf": "with BPF", "no-bpf": "without BPF", "status-only": "from audit's status alone"}
 
@@ -50,64 +70,61 @@ def _cost(row: Cost) -> list[str]:
     ]
 
 
-def profile_tables(profile: Profile, limit: int) -> list[Table]:
-    shares = [">busy CPU", ">95% interval", ">cores"]
+def _parts_table(profile: Profile) -> Table:
     parts = [share for share in profile["parts"] if share["percent"]]
-    if (percent := profile["audit_cpu_percent"]) is not None and (
-        ci95 := profile["audit_cpu_ci95"]
-    ):
-        parts.append(
-            {
-                "name": "all of audit",
-                "percent": percent,
-                "ci95": ci95,
-                "cores": profile["audit_cores"] or 0.0,
-            }
-        )
+    percent, ci95 = profile["audit_cpu_percent"], profile["audit_cpu_ci95"]
+    if percent is not None and ci95:
+        cores = profile["audit_cores"] or 0.0
+        parts.append(Share(name="all of audit", percent=percent, ci95=ci95, cores=cores))
+    return Table(["part of audit", *SHARE_HEADER], [_share(share) for share in parts])
+
+
+def _syscalls_table(syscalls: Sequence[SyscallRow]) -> Table:
+    rows = []
+    for row in syscalls:
+        calls = _rate(row["calls"], row["per_s"], row.get("per_s_ci95"))
+        rows.append([row["name"], calls, number(row["walk_ns"])])
+    return Table(["syscall", Right("calls/s"), Right("walk ns")], rows)
+
+
+def _rules_table(rules: Sequence[RuleRow]) -> Table:
+    rows = []
+    for row in rules:
+        evaluations = row["evaluations"], row["evaluations_per_s"]
+        matches = row["matches"], row["matches_per_s"]
+        if any(evaluations) or any(matches):
+            rows.append(
+                [
+                    shorten(row["rule"], NAME_WIDTH),
+                    _rate(*evaluations, row.get("evaluations_per_s_ci95")),
+                    _rate(*matches, row.get("matches_per_s_ci95")),
+                    number(row["estimated_cpu_percent"], 1, "%"),
+                ]
+            )
+    return Table(["rule", Right("evaluations/s"), Right("matches/s"), Right("est. CPU")], rows)
+
+
+def _processes_table(processes: Sequence[ProcessRow]) -> Table:
+    rows = [[row["comm"], str(row["pid"] or "many"), *_cost(row)] for row in processes]
+    return Table(["process", Right("pid"), *COST_HEADER], rows)
+
+
+def _cgroups_table(cgroups: Sequence[CgroupRow]) -> Table:
+    rows = [[shorten(row["cgroup"] or "-", NAME_WIDTH), *_cost(row)] for row in cgroups]
+    return Table(["cgroup", *COST_HEADER], rows)
+
+
+def profile_tables(profile: Profile, limit: int) -> list[Table]:
+    """Those that have rows. A lone cgroup would only repeat the totals."""
+    cgroups = profile["cgroups"] if len(profile["cgroups"]) > 1 else []
+    other_symbols = [_share(share) for share in profile["other_symbols"][:limit]]
     tables = [
-        Table(["part of audit", *shares], [_share(share) for share in parts]),
-        Table(
-            ["syscall", ">calls/s", ">walk ns"],
-            [
-                [
-                    r["name"],
-                    _rate(r["calls"], r["per_s"], r.get("per_s_ci95")),
-                    number(r["walk_ns"]),
-                ]
-                for r in profile["syscalls"][:limit]
-            ],
-        ),
-        Table(
-            ["rule", ">evaluations/s", ">matches/s", ">est. CPU"],
-            [
-                [
-                    shorten(r["rule"], 62),
-                    _rate(
-                        r["evaluations"], r["evaluations_per_s"], r.get("evaluations_per_s_ci95")
-                    ),
-                    _rate(r["matches"], r["matches_per_s"], r.get("matches_per_s_ci95")),
-                    number(r["estimated_cpu_percent"], 1, "%"),
-                ]
-                for r in profile["rules"][:limit]
-                if r["evaluations"] or r["matches"] or r["evaluations_per_s"] or r["matches_per_s"]
-            ],
-        ),
-        Table(
-            ["process", ">pid", *COST_HEADER],
-            [[r["comm"], str(r["pid"] or "many"), *_cost(r)] for r in profile["processes"][:limit]],
-        ),
-        Table(
-            ["cgroup", *COST_HEADER],
-            [
-                [shorten(r["cgroup"] or "-", 62), *_cost(r)]
-                for r in profile["cgroups"][:limit]
-                if len(profile["cgroups"]) > 1
-            ],
-        ),
-        Table(
-            ["other kernel symbol", *shares],
-            [_share(share) for share in profile["other_symbols"][:limit]],
-        ),
+        _parts_table(profile),
+        _syscalls_table(profile["syscalls"][:limit]),
+        _rules_table(profile["rules"][:limit]),
+        _processes_table(profile["processes"][:limit]),
+        _cgroups_table(cgroups[:limit]),
+        Table(["other kernel symbol", *SHARE_HEADER], other_symbols),
     ]
     return [found for found in tables if found.rows]
 

@@ -11,9 +11,8 @@ from auditlens.analysis.rules.cost import ListCost
 from auditlens.analysis.rules.host import RuleHost
 from auditlens.analysis.rules.lint import Diagnostic
 from auditlens.analysis.rules.optimize import Optimized
-from auditlens.analysis.rules.rewrite import Slot
 from auditlens.analysis.rules.ruleset import RuleSet
-from auditlens.report.text import number, paragraph, plural, table
+from auditlens.report.text import Right, number, paragraph, plural, table
 
 PROFILE_ROWS = 15
 
@@ -34,8 +33,8 @@ def lint_lines(findings: Sequence[Diagnostic], rules: RuleSet) -> Iterator[str]:
     yield from assumption_lines(rules.host)
 
 
-def _fit(length: int, capacity: int) -> str:
-    return f"{'within' if length <= capacity else 'over'} the {capacity} that the L1d can hold"
+def _fit(cost: ListCost, capacity: int) -> str:
+    return f"{'within' if cost.fits(capacity) else 'over'} the {capacity} that the L1d can hold"
 
 
 def cost_lines(cost: ListCost, capacity: int, host: RuleHost, every: bool) -> Iterator[str]:
@@ -45,7 +44,7 @@ def cost_lines(cost: ListCost, capacity: int, host: RuleHost, every: bool) -> It
             "A never,task rule hides every new process from audit, so no syscall walks these rules."
         )
     yield from paragraph(
-        f"The exit list has {plural(length, 'rule')}, {_fit(length, capacity)}. File watches, "
+        f"The exit list has {plural(length, 'rule')}, {_fit(cost, capacity)}. File watches, "
         f"which only calls that name a file pay for, add {cost.file_watches:,}."
     )
     if (mean := cost.mean_instructions()) is not None:
@@ -53,7 +52,9 @@ def cost_lines(cost: ListCost, capacity: int, host: RuleHost, every: bool) -> It
     yield ""
     columns = 5 if cost.rates else 4
     yield from table(
-        ["syscall", ">walked", ">evaluated", ">instructions", ">calls/s"][:columns],
+        ["syscall", Right("walked"), Right("evaluated"), Right("instructions"), Right("calls/s")][
+            :columns
+        ],
         (
             [
                 Call(r.number, r.compat).label(cost.machine),
@@ -67,12 +68,6 @@ def cost_lines(cost: ListCost, capacity: int, host: RuleHost, every: bool) -> It
     yield from assumption_lines(host)
 
 
-def _fate(slot: Slot) -> str:
-    if slot.gone:
-        return "dropped" if slot.dropped else "merged"
-    return "rewritten" if slot.changes or slot.absorbed else "kept" if slot.kept else "unchanged"
-
-
 def optimized_json(result: Optimized) -> dict[str, Any]:
     return {
         "kernels": calls.VALID_KERNELS,
@@ -84,27 +79,42 @@ def optimized_json(result: Optimized) -> dict[str, Any]:
             {
                 "file": slot.line.file,
                 "line": slot.line.number,
-                "fate": _fate(slot),
+                "fate": slot.fate,
                 "into": slot.into.line.place if slot.into else None,
                 "why": slot.dropped or slot.kept or ", ".join(slot.changes) or None,
             }
             for slot in result.slots
-            if _fate(slot) != "unchanged"
+            if slot.fate != "unchanged"
         ],
     }
 
 
 def optimized_lines(result: Optimized, capacity: int, host: RuleHost) -> list[str]:
-    fates = [_fate(slot) for slot in result.slots]
+    fates = [slot.fate for slot in result.slots]
     counts = ", ".join(
         f"{fates.count(fate):,} {fate}" for fate in ("rewritten", "merged", "dropped")
     )
     return [
-        *paragraph(
-            f"{result.prediction} The new list is {_fit(len(result.after.exit_list), capacity)}."
-        ),
+        *paragraph(f"{result.prediction} The new list is {_fit(result.after, capacity)}."),
         f"Rules: {counts}; {fates.count('kept'):,} left in place with nothing moved across.",
         "Nothing was loaded. To try both files on a real kernel: auditlens rules verify OLD "
         "NEW --lab",
         *assumption_lines(host),
     ]
+
+
+def reading_warnings(rules: RuleSet) -> Iterator[str]:
+    """For the commands other than `lint`, which has a code for each of these."""
+    if rules.crlf:
+        yield (
+            f"{rules.name} has CR or CR LF line ends, which `auditctl -R` misreads; they are "
+            "taken as LF"
+        )
+    if not rules.lines:
+        yield f"{rules.name} has no rules"
+    if rules.stop:
+        yield (
+            f"loading stops at {rules.stop.place} ({rules.stop.complaint}), so the "
+            f"{len(rules.unread)} lines after it have no effect; see `rules lint`, "
+            "--keep-going and --paths"
+        )

@@ -37,7 +37,7 @@ def _bars(skew: Skew) -> list[str]:
     for index in skew.reachable_sets:
         count = skew.histogram[index]
         inside = "█" * round(min(count, ways) * scale)
-        over = "▒" * max(round((count - ways) * scale), count > ways)
+        over = "▒" * max(round((count - ways) * scale), 1) if count > ways else ""
         note = "  + audit_context" if index == skew.context_set else ""
         lines.append(f"{index:3}  {count:7}  {inside:{limit}}|{over}{note}")
     return lines

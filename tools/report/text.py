@@ -48,14 +48,17 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+class Right(str):
+    """The heading of a column that is aligned to the right."""
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
-    """A heading that starts with ">" aligns its column to the right."""
-    cells = [[name.lstrip(">") for name in header]]
+    cells = [list(header)]
     cells += ([printable(str(cell)) for cell in row] for row in rows)
     widths = [max(map(len, column)) for column in zip(*cells)]
     return [
         "  ".join(
-            cell.rjust(width) if name.startswith(">") else cell.ljust(width)
+            cell.rjust(width) if isinstance(name, Right) else cell.ljust(width)
             for cell, width, name in zip(row, widths, header)
         ).rstrip()
         for row in cells

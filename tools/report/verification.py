@@ -4,47 +4,31 @@ from __future__ import annotations
 
 import errno
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
-from auditlens.analysis.rules.auditctl import Version, version_text
+from auditlens.analysis.rules.auditctl import version_text
 from auditlens.analysis.rules.calls import Call
+from auditlens.analysis.rules.event import Event, values_of
 from auditlens.analysis.rules.host import RuleHost
 from auditlens.analysis.rules.model import Field
-from auditlens.analysis.rules.solver import Event
-from auditlens.analysis.rules.text import format_field
-from auditlens.analysis.rules.verify import Outcome, Verification
-from auditlens.lab.trial.run import LoggedEvent, Trial
+from auditlens.analysis.rules.steps import Outcome
+from auditlens.analysis.rules.text import format_condition
+from auditlens.analysis.rules.verdict import LabResult, TrialEvent, Verification, VerifyVerdict
 from auditlens.report.rules import assumption_lines
-from auditlens.report.text import number, paragraph, shorten, table
+from auditlens.report.text import Right, number, paragraph, shorten, table
 
 SHOWN = 8
-_OPENINGS = {
+_OPENINGS: dict[VerifyVerdict, str] = {
     "equivalent": "Equivalent: the two log the same events with the same keys.",
     "different": "Different: the two do not log the same.",
     "unknown": "Unknown: no difference was found, but one cannot be ruled out.",
 }
 
 
-@dataclass(frozen=True)
-class LabResult:
-    kernel: str
-    auditctl: Version
-    trial: Trial
-    # Instructions per call, by workload.
-    one_rule: dict[str, float]
-    old: dict[str, float]
-    new: dict[str, float]
-
-
-def _verdict(check: Verification, lab: LabResult | None) -> str:
-    return "different" if lab and lab.trial.mismatches else check.verdict
-
-
 def _conditions(event: Event) -> list[str]:
     return [
-        format_field(Field(name, "=", value)).removeprefix("-F ")
-        for name, value in event.items()
+        format_condition(Field(name, "=", value))
+        for name, value in values_of(event).items()
         if value is not None
     ]
 
@@ -60,7 +44,7 @@ def _outcome(outcome: Outcome) -> str:
     return f"{'logged' if outcome.logged else 'not logged'}{key}, by {outcome.place}"
 
 
-def _logged(event: LoggedEvent, machine: str) -> str:
+def _logged(event: TrialEvent, machine: str) -> str:
     result = errno.errorcode.get(event["error"], "success")
     return (
         f"{Call(event['number'], event['compat']).label(machine)} ({result}) key={event['key']}, "
@@ -87,9 +71,9 @@ def _lab_json(lab: LabResult, machine: str) -> dict[str, Any]:
     }
 
 
-def verification_json(check: Verification, lab: LabResult | None, host: RuleHost) -> dict[str, Any]:
+def verification_json(check: Verification, host: RuleHost) -> dict[str, Any]:
     return {
-        "verdict": _verdict(check, lab),
+        "verdict": check.verdict,
         "differences": [
             {
                 "syscall": d.call.name(host.machine),
@@ -103,7 +87,7 @@ def verification_json(check: Verification, lab: LabResult | None, host: RuleHost
         "doubts": check.doubts,
         "caveats": check.caveats,
         "assumptions": host.assumptions,
-        "lab": lab and _lab_json(lab, host.machine),
+        "lab": check.lab and _lab_json(check.lab, host.machine),
     }
 
 
@@ -134,7 +118,13 @@ def _lab_lines(lab: LabResult, machine: str) -> Iterator[str]:
         )
     yield ""
     yield from table(
-        ["emulated instructions per call", ">one rule", ">old", ">new", ">change"],
+        [
+            "emulated instructions per call",
+            Right("one rule"),
+            Right("old"),
+            Right("new"),
+            Right("change"),
+        ],
         (
             [
                 name,
@@ -146,13 +136,13 @@ def _lab_lines(lab: LabResult, machine: str) -> Iterator[str]:
     )
 
 
-def verification_lines(check: Verification, lab: LabResult | None, host: RuleHost) -> Iterator[str]:
-    yield _OPENINGS[_verdict(check, lab)]
+def verification_lines(check: Verification, host: RuleHost) -> Iterator[str]:
+    yield _OPENINGS[check.verdict]
     for found in check.differences:
         yield from ("", f"  {_described(found.call, found.event, host.machine)}")
         yield from (f"    old: {_outcome(found.old)}", f"    new: {_outcome(found.new)}")
     for note in (*(f"Undecided: {doubt}." for doubt in check.doubts), *check.caveats):
         yield from ("", *paragraph(note))
-    if lab:
-        yield from ("", *_lab_lines(lab, host.machine))
+    if check.lab:
+        yield from ("", *_lab_lines(check.lab, host.machine))
     yield from assumption_lines(host)

@@ -7,6 +7,7 @@ from collections import Counter
 
 from auditlens.analysis.gate.decision import LOCKED, WAITED
 from auditlens.analysis.profile_schema import Backlog, Consumer, Listener
+from auditlens.analysis.terms import ConsumerKind, Stall
 from auditlens.host import consumers, tasks
 from auditlens.host.status import EVENTS, StatusReader
 
@@ -30,8 +31,8 @@ class BacklogWatch:
     def _start_from(self, status: dict[str, int]) -> None:
         self._first = self._last = status
         self._peak = status["backlog"]
-        self._stall = "stopped" if self._daemon == "stopped" else None
-        self._obstacles = Counter[tuple[str, str]]()
+        self._stall: Stall | None = "stopped" if self._daemon == "stopped" else None
+        self._obstacles = Counter[tuple[ConsumerKind, str]]()
         self._blocked_polls = 0
         self._drops = {found.inode: found.dropped for found in consumers.listener_sockets()}
 

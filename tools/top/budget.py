@@ -132,6 +132,7 @@ class Bursts:
             # A new burst's load is unknown, so the checks start close together and then spread out.
             lasts = self._credit / load if load else math.inf
             wait = max(min(self._wait, lasts, wait), SHORTEST_WAIT)
-            self._wait *= 2 if self._wait < self.allowance.longest_wait else 1
+            if self._wait < self.allowance.longest_wait:
+                self._wait *= 2
         self._due = self.clock() + wait
         return wait

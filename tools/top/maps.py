@@ -6,7 +6,7 @@ import ctypes
 from collections.abc import Iterator
 from ctypes import c_char, c_uint16, c_uint32, c_uint64
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from auditlens.analysis.profile.processes import Process, Usage
 from auditlens.analysis.profile.rates import Sightings
@@ -15,23 +15,21 @@ from auditlens.probes.libbpf import BpfObject
 from auditlens.top.observer import EVENTS, RECORDS, WALKS
 
 COMPAT_FLAG = 0x8000
-METERS = (
-    *("walk_runs", "record_runs", "event_runs", "own_events", "sibling_samples"),
-    *("samples", "sampler_ns", "rule_changes"),
-    *("tallies_dropped", "processes_dropped", "symbols_dropped"),
-)
-
-
-class _Group(NamedTuple):
-    switch: str
-    meter: str
-
-
-_GROUPS = {
-    WALKS: _Group("count_walks", "walk_runs"),
-    EVENTS: _Group("count_events", "event_runs"),
-    RECORDS: _Group("count_records", "record_runs"),
-}
+Meter = Literal[
+    "walk_runs",
+    "record_runs",
+    "event_runs",
+    "own_events",
+    "sibling_samples",
+    "samples",
+    "sampler_ns",
+    "rule_changes",
+    "tallies_dropped",
+    "processes_dropped",
+    "symbols_dropped",
+]
+_RUNS: dict[str, Meter] = {WALKS: "walk_runs", EVENTS: "event_runs", RECORDS: "record_runs"}
+_SWITCHES = {WALKS: "count_walks", EVENTS: "count_events", RECORDS: "count_records"}
 
 
 class TallyKind(IntEnum):
@@ -53,7 +51,9 @@ class Tally(NamedTuple):
     sum_ns: int
 
 
-class _Settings(ctypes.Structure):
+# These mirror the structs of bpf/top/tally.h.
+class Settings(ctypes.Structure):
+    __slots__ = ()  # so that setting a member that does not exist is an error
     _fields_ = (
         ("exit_list", c_uint64),
         ("text_base", c_uint64),
@@ -63,7 +63,7 @@ class _Settings(ctypes.Structure):
     )
 
 
-class _TallyKey(ctypes.Structure):
+class TallyKey(ctypes.Structure):
     _fields_ = (
         ("epoch", c_uint32),
         ("kind", c_uint16),
@@ -72,17 +72,36 @@ class _TallyKey(ctypes.Structure):
     )
 
 
-class _ProcessKey(ctypes.Structure):
+class ProcessKey(ctypes.Structure):
     _fields_ = (("epoch", c_uint32), ("pid", c_uint32), ("cgroup", c_uint64), ("comm", c_char * 16))
 
 
-def _flat(array: ctypes.Array[ctypes.Array[c_uint64]]) -> memoryview:
-    return memoryview(bytes(array)).cast("Q")
+class TallyValue(ctypes.Structure):
+    _fields_ = (("count", c_uint64), ("timed", c_uint64), ("sum_ns", c_uint64))
+
+
+class ProcessValue(ctypes.Structure):
+    _fields_ = (
+        *((name, c_uint64) for name in ("samples", "records", "asleep_ns", "events")),
+        ("events_with_records", c_uint64),
+        ("watched_logging", c_uint64),
+        ("unwatched_logging", c_uint64),
+    )
+
+
+class Meters(ctypes.Structure):
+    _fields_ = tuple((name, c_uint64) for name in get_args(Meter))
+
+
+def _on_each_cpu(values: ctypes.Array[Any], kind: Any, member: str) -> memoryview:
+    """One 64-bit member of every CPU's struct. With hundreds of CPUs, a loop would be too slow."""
+    words = memoryview(bytes(values)).cast("Q")
+    return words[getattr(kind, member).offset // 8 :: ctypes.sizeof(kind) // 8]
 
 
 class TopMaps:
     def __init__(self, bpf: BpfObject) -> None:
-        self._settings = _Settings()
+        self._settings = Settings()
         self._maps = {
             name: bpf.map(name)
             for name in ("settings", "meters", "tallies", "processes", "symbols", "parts")
@@ -93,17 +112,16 @@ class TopMaps:
             setattr(self._settings, name, value)
         self._maps["settings"].set(0, self._settings)
 
-    def meter(self, name: str) -> list[int]:
+    def meter(self, name: Meter) -> list[int]:
         """A value for each CPU."""
-        values = _flat(self._maps["meters"].per_cpu(0, c_uint64 * len(METERS)))
-        return values[METERS.index(name) :: len(METERS)].tolist()
+        return _on_each_cpu(self._maps["meters"].per_cpu(0, Meters), Meters, name).tolist()
 
     def count(self, group: str, on: bool) -> None:
-        self.configure(**{_GROUPS[group].switch: on})
+        self.configure(**{_SWITCHES[group]: on})
 
     def runs(self, group: str) -> list[int]:
         """Of the group's probes, for each CPU."""
-        return self.meter(_GROUPS[group].meter)
+        return self.meter(_RUNS[group])
 
     def fill_parts(self, table: bytearray) -> None:
         self._maps["parts"].set(0, (c_char * len(table)).from_buffer(table))
@@ -114,32 +132,34 @@ class TopMaps:
 
     def take_tallies(self) -> Iterator[Tally]:
         tallies = self._maps["tallies"]
-        for key in tallies.all_keys(_TallyKey):
+        for key in tallies.all_keys(TallyKey):
             if key.epoch != self._settings.epoch:
-                values = _flat(tallies.per_cpu(key, c_uint64 * 3))
+                values = tallies.per_cpu(key, TallyValue)
                 tallies.delete(key)
-                call = Call(key.syscall % COMPAT_FLAG, key.syscall >= COMPAT_FLAG)
                 yield Tally(
                     key.kind,
-                    call,
+                    Call(key.syscall % COMPAT_FLAG, compat=key.syscall >= COMPAT_FLAG),
                     key.detail,
-                    sum(values[::3]),
-                    sum(values[1::3]),
-                    sum(values[2::3]),
+                    hits=sum(_on_each_cpu(values, TallyValue, "count")),
+                    timed=sum(_on_each_cpu(values, TallyValue, "timed")),
+                    sum_ns=sum(_on_each_cpu(values, TallyValue, "sum_ns")),
                 )
 
     def take_processes(self) -> Iterator[tuple[Process, Usage]]:
         processes = self._maps["processes"]
-        for key in processes.all_keys(_ProcessKey):
+        for key in processes.all_keys(ProcessKey):
             if key.epoch != self._settings.epoch:
-                samples, records, asleep_ns, events, paired, watched, unwatched = processes.get(
-                    key, (c_uint64 * 7)()
-                )
+                value = processes.get(key, ProcessValue())
                 processes.delete(key)
+                logged = Sightings(value.events, value.watched_logging, value.unwatched_logging)
                 yield (
                     Process(key.pid, key.comm.decode(errors="backslashreplace"), key.cgroup),
                     Usage(
-                        samples, records, asleep_ns, paired, Sightings(events, watched, unwatched)
+                        value.samples,
+                        value.records,
+                        value.asleep_ns,
+                        value.events_with_records,
+                        logged,
                     ),
                 )
 

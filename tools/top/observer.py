@@ -14,6 +14,7 @@ from auditlens.analysis.profile.processes import ProcessLedger
 from auditlens.analysis.profile.rates import Coverage, EventRates
 from auditlens.analysis.rules.model import Rule
 from auditlens.analysis.schema import StructOffsets
+from auditlens.analysis.terms import EventsSource
 from auditlens.top.daemon_log import DaemonLog
 
 # The keys of `not_measured`.
@@ -27,7 +28,7 @@ class Counted:
     records: Coverage
     calls: CallRates = field(default_factory=CallRates)
     events: EventRates | None = None
-    events_source: str | None = None
+    events_source: EventsSource | None = None
     own_events: float | None = None  # auditlens's own, where they can be told
     all_events: float = 0.0  # of the whole host, our own included
 

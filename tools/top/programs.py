@@ -5,21 +5,32 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from auditlens.analysis.histogram import Timings
 from auditlens.analysis.rules.model import Rule
-from auditlens.bench.safety import flood_risk
+from auditlens.analysis.terms import ProbeChoice
 from auditlens.host import symbols
-from auditlens.native import binary, run_json
 from auditlens.probes.libbpf import BpfObject
 from auditlens.probes.loaded import BpfError
 from auditlens.probes.sites import ProbeSite, walk_sites
+from auditlens.probes.walk import QUICK, IdleLoop, ProgramPair, WalkProbe, first_that_attaches
 from auditlens.top.maps import TallyKind, TopMaps
 
-# Program: the kernel function that it probes.
-EVENT_PROBE = {"event": "audit_log_exit"}
-RECORD_PROBES = {"record_end": "audit_log_end", "record_start": "audit_log_start"}
-CHANGE_PROBE = {"rule_change": "audit_rule_change"}
-CALIBRATION_CALLS, CALIBRATION_CALLS_IF_LOGGED = 1000, 10
+
+class EntryProbe(NamedTuple):
+    """A kernel function, and the two programs that the PROBE macro makes for it."""
+
+    function: str
+    fentry: str
+    kprobe: str
+
+
+EVENT = EntryProbe("audit_log_exit", "fentry_event", "kprobe_event")
+RECORD_START = EntryProbe("audit_log_start", "fentry_record_start", "kprobe_record_start")
+RECORD_END = EntryProbe("audit_log_end", "fentry_record_end", "kprobe_record_end")
+RULE_CHANGE = EntryProbe("audit_rule_change", "fentry_rule_change", "kprobe_rule_change")
+ENTRY_PROBES = (EVENT, RECORD_START, RECORD_END, RULE_CHANGE)
 
 
 @dataclass(frozen=True)
@@ -28,21 +39,35 @@ class Prices:
     timed_ns: float = 0.0  # how much of that lies between their two readings of the clock
 
 
+def _probe_at(site: ProbeSite) -> WalkProbe:
+    if site.probe == "kprobe":
+        pair = ProgramPair("kprobe_walk_entry", "kprobe_walk_exit")
+        return WalkProbe(site, pair, pair)
+    on_entry = "fentry_walk_entry" if site.shared else "fentry_plain_entry"
+    on_idle = ProgramPair("fentry_idle_entry", "fentry_idle_exit")
+    return WalkProbe(site, ProgramPair(on_entry, "fentry_walk_exit"), on_idle)
+
+
 class Programs(BpfObject):
     """With no `site`, only the sampler."""
 
     def __init__(self, site: ProbeSite | None, rules: Sequence[Rule], btf: str | None) -> None:
         self.site, self.prices = site, Prices()
-        self._idle = symbols.calibration_function() or ""
-        functions = self._functions(site) if site else {}
-        fentry = {name: at for name, at in functions.items() if name.startswith("fentry")}
-        super().__init__("top", ["sample", "follow_fork", *functions], fentry, btf)
+        self._walk = _probe_at(site) if site else None
+        # By program, the function that it goes on.
+        self._fentries: dict[str, str] = {}
+        self._kprobes: dict[str, str] = {}
+        names = ["sample", "follow_fork"]
+        if self._walk:
+            self._fentries.update(self._walk.fentry_functions)
+            self._place_entry_probes(self._walk.site)
+            names += [*self._walk.programs, *self._fentries, *self._kprobes]
+        super().__init__("top", names, self._fentries, btf)
         try:
             self.maps = TopMaps(self)
-            if site:
-                with self.walks():
-                    pass  # loading a program does not prove that it attaches
-                self.prices = self._calibrate(site, rules)
+            if self._walk:
+                self._walk.try_attaching(self)
+                self.prices = self._price(self._walk, IdleLoop(rules, QUICK))
         except BaseException:
             self.close()
             raise
@@ -50,78 +75,70 @@ class Programs(BpfObject):
     def __enter__(self) -> Programs:
         return self
 
-    def _functions(self, site: ProbeSite) -> dict[str, str]:
-        self._pair = self._idle_pair = (f"{site.probe}_walk_entry", f"{site.probe}_walk_exit")
-        if site.probe == "fentry":
-            self._idle_pair = ("fentry_idle_entry", "fentry_idle_exit")
-            if not site.shared:
-                self._pair = ("fentry_plain_entry", self._pair[1])
-        self._places = {}
-        for name, function in {**EVENT_PROBE, **RECORD_PROBES, **CHANGE_PROBE}.items():
-            if found := symbols.variants(function):
-                typed = site.probe == "fentry" and function in found  # clones have no BTF
-                self._places[name] = ("fentry" if typed else "kprobe", min(found, key=len))
-        return {
-            **dict.fromkeys(self._idle_pair, self._idle),
-            **dict.fromkeys(self._pair, site.functions[0]),
-            **{f"{kind}_{name}": function for name, (kind, function) in self._places.items()},
-        }
+    def _place_entry_probes(self, site: ProbeSite) -> None:
+        """They are of the walk's kind, except on a compiler's clone, which has no BTF."""
+        for probe in ENTRY_PROBES:
+            variants = symbols.variants(probe.function)
+            if site.probe == "fentry" and probe.function in variants:
+                self._fentries[probe.fentry] = probe.function
+            elif variants:
+                self._kprobes[probe.kprobe] = min(variants, key=len)
 
-    def _calibrate(self, site: ProbeSite, rules: Sequence[Rule]) -> Prices:
-        """Run the same programs on a syscall that does nothing."""
-        logged = flood_risk(rules, symbols.CALIBRATION_SYSCALL)
-        calls = CALIBRATION_CALLS_IF_LOGGED if logged else CALIBRATION_CALLS
+    def _price(self, walk: WalkProbe, loop: IdleLoop) -> Prices:
+        timings = Timings()
 
-        def best_ns() -> float:
-            return (
-                float(
-                    min(run_json([binary("loop"), "calibrate", str(calls)])["ns"] for _ in range(3))
-                )
-                / calls
-            )
+        def so_far() -> Timings:
+            nonlocal timings
+            self.maps.next_epoch()
+            for tally in self.maps.take_tallies():
+                if tally.kind == TallyKind.WALK:
+                    timings += Timings(samples=tally.timed, sum_ns=tally.sum_ns)
+            return timings
 
-        bare = best_ns()
+        bare_call_ns = min(loop.rounds())
         self.maps.configure(count_walks=True)
-        with ProbeSite(site.probe, (self._idle,)).attached(self, *self._idle_pair):
-            probed = best_ns()
+        timed_ns, probed_call_ns = walk.calibrate(self, loop, so_far)
         self.maps.configure(count_walks=False)
-        self.maps.next_epoch()
-        walks = [tally for tally in self.maps.take_tallies() if tally.kind == TallyKind.WALK]
-        if not (timed := sum(tally.timed for tally in walks)):
-            raise BpfError(f"a {site.probe} attaches but never fires")
-        inside = sum(tally.sum_ns for tally in walks) / timed
-        return Prices(max(probed - bare, 2 * inside), inside)
+        # Noise can hide the difference, but the pair takes at least twice what lies inside it.
+        return Prices(max(probed_call_ns - bare_call_ns, 2 * timed_ns), timed_ns)
 
     def walks(self) -> AbstractContextManager[None]:
-        assert self.site
-        return self.site.attached(self, *self._pair)
+        assert self._walk
+        return self._walk.attached(self)
 
     @contextmanager
-    def _entry_probes(self, functions: dict[str, str]) -> Iterator[None]:
+    def _attach_in_order(self, *probes: EntryProbe) -> Iterator[None]:
         with ExitStack() as stack:
-            for name, function in functions.items():
-                if name not in self._places:
-                    raise BpfError(f"the compiler inlined {function}")
-                kind, symbol = self._places[name]
-                stack.enter_context(self.attached(f"{kind}_{name}", symbol * (kind == "kprobe")))
+            for probe in probes:
+                if probe.fentry in self._fentries:
+                    stack.enter_context(self.attached(probe.fentry))
+                elif probe.kprobe in self._kprobes:
+                    stack.enter_context(self.attached(probe.kprobe, self._kprobes[probe.kprobe]))
+                else:
+                    raise BpfError(f"the compiler inlined {probe.function}")
             yield
 
     def events(self) -> AbstractContextManager[None]:
-        return self._entry_probes(EVENT_PROBE)
+        return self._attach_in_order(EVENT)
 
     def records(self) -> AbstractContextManager[None]:
-        return self._entry_probes(RECORD_PROBES)
+        return self._attach_in_order(RECORD_END, RECORD_START)
 
     def rule_changes(self) -> AbstractContextManager[None]:
-        return self._entry_probes(CHANGE_PROBE)
+        return self._attach_in_order(RULE_CHANGE)
 
 
-def load_programs(probe: str, rules: Sequence[Rule], btf: str | None) -> tuple[Programs, str]:
+def load_programs(
+    probe: ProbeChoice, rules: Sequence[Rule], btf: str | None
+) -> tuple[Programs, str]:
     """The programs, and if they are only the sampler, why."""
+    opened, failures = first_that_attaches(
+        walk_sites(probe), lambda site: Programs(site, rules, btf)
+    )
+    if opened:
+        return opened, ""
     reason = "the compiler inlined the walk, or left only a clone without BTF"
-    for site in walk_sites(probe):
-        try:
-            return Programs(site, rules, btf), ""
-        except BpfError as error:
-            reason = f"no probe attaches ({site}: {error})"
+    if failures:
+        site, error = failures.popitem()
+        reason = f"no probe attaches ({site}: {error})"
     return Programs(None, rules, btf), reason

@@ -25,19 +25,16 @@ class Scope:
     command: bool = False  # what this process starts
 
     def __post_init__(self) -> None:
-        if bool(self.pids) + bool(self.cgroup) + self.command > 1:
+        given = [option for option in (self.pids, self.cgroup, self.command) if option]
+        if len(given) > 1:
             raise AuditlensError("give only one of --pid, --cgroup and COMMAND")
 
     def __str__(self) -> str:
         if self.pids:
             return f"process {', '.join(map(str, self.pids))}"
-        return (
-            f"cgroup {self.cgroup}"
-            if self.cgroup
-            else "the command"
-            if self.command
-            else "this host"
-        )
+        if self.cgroup:
+            return f"cgroup {self.cgroup}"
+        return "the command" if self.command else "this host"
 
     def apply(self, bpf: BpfObject, links: ExitStack) -> int:
         if self.cgroup:

@@ -21,6 +21,7 @@ READ_SECONDS = 1.0
 FIRST_READ_SECONDS = 0.5
 LONGEST_WAIT = 0.25
 DRAIN_SECONDS, DRAIN_GAP = 3.0, 0.2  # for the daemon to catch up, before and after a run
+DRAWING_SHARE, LONGEST_FRAME_SECONDS = 0.005, 5.0  # the share is of one CPU
 LOG_VOLUME = "volume.host_bytes_per_day"
 
 
@@ -176,6 +177,18 @@ class Session:
             if now >= end:
                 return
             time.sleep(max(min(wait, longest_wait, end - now, self._next_read - now), 0))
+
+    def run_with_frames(
+        self, seconds: float, ended: Callable[[], bool], draw: Callable[[], None]
+    ) -> None:
+        """As `run`, and call `draw` as often as is cheap, but at most once for each reading."""
+        end, pause = time.monotonic() + seconds, READ_SECONDS
+        while not ended() and (left := end - time.monotonic()) > 0:
+            self.run(min(left, pause + 0.1), ended)
+            start = time.process_time()
+            draw()
+            affordable = (time.process_time() - start) / DRAWING_SHARE
+            pause = min(max(affordable, READ_SECONDS), LONGEST_FRAME_SECONDS)
 
     def stop(self, job_ended: bool = False) -> None:
         """After a job has ended, its last events may still be on their way to the log."""

@@ -114,8 +114,9 @@ class BpfObserver(Observer):
             self._add_group(EVENTS, self._programs.events)
             self._add_group(RECORDS, self._programs.records)
             self._add_group(WALKS, self._programs.walks)
-            for bursts in self._bursts.values():
-                bursts.heir = None if bursts is self._bursts.get(WALKS) else self._bursts.get(WALKS)
+            for group, bursts in self._bursts.items():
+                if group != WALKS:
+                    bursts.heir = self._bursts.get(WALKS)
 
     def _attach_sampler(self, timer: int) -> None:
         self._links.enter_context(self._programs.attached("sample", perf_event=timer))
@@ -223,7 +224,11 @@ class BpfObserver(Observer):
         return Counter(self._maps.other_addresses())
 
     def dropped(self) -> dict[str, int]:
-        return {name: sum(self._maps.meter(f"{name}_dropped")) for name in super().dropped()}
+        return {
+            "tallies": sum(self._maps.meter("tallies_dropped")),
+            "processes": sum(self._maps.meter("processes_dropped")),
+            "symbols": sum(self._maps.meter("symbols_dropped")),
+        }
 
     def cgroup_path(self, cgroup: int) -> str | None:
         return self._cgroup_names(cgroup)

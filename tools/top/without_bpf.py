@@ -169,9 +169,10 @@ class SamplingObserver(Observer):
 
     def read(self, last: bool = False) -> None:
         self._take_samples()
-        if not self.log or EVENTS in self.not_measured:
-            if self.log:
-                self.log.growth()
+        if not self.log:
+            return
+        if EVENTS in self.not_measured:
+            self.log.growth()
             return
         try:
             for part in self.log.growth():

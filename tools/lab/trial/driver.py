@@ -66,21 +66,25 @@ def _fields(text: bytes) -> dict[str, str]:
     return {name.decode(): value.decode(errors="replace") for name, value in _FIELD.findall(text)}
 
 
+def _key(logged: str) -> str | None:
+    """The kernel quotes a plain key, and writes any other in hexadecimal."""
+    if logged == "(null)":
+        return None
+    if logged.startswith('"'):
+        return logged.strip('"')
+    return bytes.fromhex(logged).decode(errors="replace").replace("\x01", ",")
+
+
 def _summary(records: list[tuple[int, bytes]]) -> tuple[int, dict[str, Any]] | None:
     """A syscall's event without what differs from run to run, and its process."""
     call = next((_fields(text) for kind, text in records if kind == SYSCALL), None)
     if not call:
         return None
-    key = call.get("key", "(null)")
     return int(call["pid"]), {
         "compat": not int(call["arch"], 16) >> 31,
         "number": int(call["syscall"]),
         "error": -int(call["exit"]) if call.get("success") == "no" else 0,
-        "key": None
-        if key == "(null)"
-        else key.strip('"')
-        if key[0] == '"'
-        else bytes.fromhex(key).decode(errors="replace").replace("\x01", ","),
+        "key": _key(call.get("key", "(null)")),
         "records": [kind for kind, _ in records if kind not in _UNCOMPARED],
         "names": [list(_fields(text).values()) for kind, text in records if kind == PATH],
     }

@@ -12,7 +12,7 @@ from auditlens.analysis.rules.host import DIRECTORY
 from auditlens.analysis.rules.model import Field
 from auditlens.analysis.rules.ruleset import Line, RuleSet
 from auditlens.analysis.rules.spelling import spell
-from auditlens.analysis.rules.values import GROUPS, USERS
+from auditlens.analysis.rules.values import USERS
 from auditlens.lab.trial.stage import Scene
 
 # These would lock the guest's rules, drop its records or panic it. The static check compares them.
@@ -40,17 +40,13 @@ def scene_for(sets: Sequence[RuleSet]) -> Scene:
     }
     for rules in sets:
         for command in (line.command for line in rules.lines):
-            lacking = command.problem and command.problem[0]
+            lacking = command.problem.code if command.problem else None
             for field in command.rule.fields if command.rule else ():
-                name = re.sub(r".*[=<>]", "", command.spelling.get(field, ""))
                 if field.name in ("path", "dir", "exe") and lacking != "missing-path":
                     _add_path(scene, field, rules)
-                elif (
-                    field.name in USERS | GROUPS
-                    and name[:1].isalpha()
-                    and lacking != "unknown-name"
-                ):
-                    scene["users" if field.name in USERS else "groups"][name] = int(field.value)
+                elif field in command.id_names and lacking != "unknown-name":
+                    ids = scene["users"] if field.name in USERS else scene["groups"]
+                    ids[command.id_names[field]] = int(field.value)
     scene["directories"] = sorted(set(scene["directories"]))
     return scene
 
@@ -59,7 +55,7 @@ def loadable_text(rules: RuleSet) -> str:
     """Line n + 2 of the result stands for rules.lines[n]."""
 
     def text(line: Line) -> str:
-        locked = line.command.problem and line.command.problem[0] == "locked"
+        locked = line.command.problem and line.command.problem.code == "locked"
         if locked or _SETTING.match(line.text):
             return _FAILING_LINE if line.command.problem else "#"
         return line.text

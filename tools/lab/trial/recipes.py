@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import errno
 import os
+import socket
 import stat
 import struct
 from collections.abc import Container
 
 from auditlens.analysis.rules import calls
 from auditlens.analysis.rules.calls import Call
-from auditlens.analysis.rules.model import UNSET
-from auditlens.analysis.rules.solver import FIRST_ERROR, Event, value_of
+from auditlens.analysis.rules.conditions import FIRST_ERROR
+from auditlens.analysis.rules.event import Event, values_of
+from auditlens.analysis.rules.model import ARGUMENTS, UNSET
+from auditlens.analysis.rules.solver import number_in
 from auditlens.lab.trial.stage import CALLER, OTHER_NAME, PASSED_FD, PLAIN_FILE, Action, Subject
 
 # Arguments with which each call works. P is the file's path, N the same where it must not exist
@@ -54,9 +57,11 @@ def _pointer(data: bytes) -> str:
 
 def _arguments(name: str, event: Event, path: str, error: int) -> list[str]:
     """Where there is no recipe, -1 in every place makes a call fail at once, and do no harm."""
-    file, family = os.fsencode(path), event.get("saddr_fam") or 1
-    # Only a file's owner may open it with O_NOATIME.
-    flags = event.get(calls.OPEN_FLAGS.get(name), os.O_NOATIME * (error == errno.EPERM))
+    file, family = os.fsencode(path), event.get("saddr_fam") or socket.AF_UNIX
+    given = dict(values_of(event))
+    flags = os.O_NOATIME if error == errno.EPERM else 0  # only a file's owner may use that flag
+    if name in calls.OPEN_FLAGS:
+        flags = int(given.setdefault(calls.OPEN_FLAGS[name], flags) or 0)
     meanings = {
         **dict.fromkeys("PN", _pointer(file)),
         **dict.fromkeys("FS", str(PASSED_FD)),
@@ -64,13 +69,15 @@ def _arguments(name: str, event: Event, path: str, error: int) -> list[str]:
         "D": "-100",
         "B": _pointer(b""),
         "X": _pointer(b"user.x" if error else b"trusted.x"),
-        "A": _pointer(struct.pack("H", family) + file * (family == 1)),
+        "A": _pointer(struct.pack("H", family) + (file if family == socket.AF_UNIX else b"")),
         "H": _pointer(struct.pack("Q", flags)),
         "G": _pointer(struct.pack("II", 12, 1)),
     }
     words = [*(meanings.get(word, word) for word in RECIPES.get(name, ())), *["-1"] * 6][:6]
-    given = {**event, **({calls.OPEN_FLAGS[name]: flags} if name in calls.OPEN_FLAGS else {})}
-    return [str(given.get(f"a{n}", word)) for n, word in enumerate(words)]
+    for place, argument in enumerate(ARGUMENTS):
+        if argument in given:
+            words[place] = str(given[argument])
+    return words
 
 
 def _subject(name: str, event: Event, path: str, error: int) -> Subject:
@@ -79,7 +86,7 @@ def _subject(name: str, event: Event, path: str, error: int) -> Subject:
     return {
         "path": path,
         "kind": 0 if absent else event.get("filetype") or _KINDS.get(name, stat.S_IFREG),
-        "owner": [value_of("obj_uid", event), value_of("obj_gid", event)],
+        "owner": [number_in(event, "obj_uid"), number_in(event, "obj_gid")],
         "mode": 0 if denied else 0o777,
         # A watch matches only a name that the call could look up.
         "folder_mode": 0o777 if not denied else 0o555 if event.get("file") else 0,
@@ -92,7 +99,7 @@ def action_for(
 ) -> Action | None:
     """None for what would wreck the trial: a signal to others, or the loss of a directory."""
     name, path = call.name(machine), event.get("file") or PLAIN_FILE
-    result = value_of("exit", event)
+    result = number_in(event, "exit")
     error = UNSET + 1 - result if result >= FIRST_ERROR else 0
     if (name in _REMOVE_A_NAME and path in directories) or (
         name in calls.SIGNALS.split() and event.get("a0")
@@ -103,12 +110,12 @@ def action_for(
         call.compat,
         call.number,
         bool(recipe) and not error,
-        *(value_of(field, event) for field in _IDENTITY),
+        *(number_in(event, field) for field in _IDENTITY),
     ]
     return {
         "program": event.get("exe") or CALLER,
         "words": [*(str(int(number)) for number in numbers), *_arguments(name, event, path, error)],
-        "auid": value_of("auid", event),
+        "auid": number_in(event, "auid"),
         "subject": _subject(name, event, path, error) if set("PNFA") & set(recipe) else None,
         "descriptor": "file" if "F" in recipe else "socket" if "S" in recipe else None,
     }

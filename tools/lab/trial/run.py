@@ -6,15 +6,23 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.rules.auditctl import Version
 from auditlens.analysis.rules.model import Rule, decode_rule
-from auditlens.analysis.rules.ruleset import Line, RuleSet
-from auditlens.analysis.rules.workload import Case, can_match, derive_cases
+from auditlens.analysis.rules.ruleset import RuleSet
+from auditlens.analysis.rules.verdict import (
+    Case,
+    LabResult,
+    Mismatch,
+    Trial,
+    TrialEvent,
+    Verification,
+)
+from auditlens.analysis.rules.workload import can_match, derive_cases
 from auditlens.bench.workloads import WORKLOADS
 from auditlens.lab.guest import Guest
+from auditlens.lab.machine import Machine
 from auditlens.lab.trial.plan import loadable_text, scene_for, traced_text
 from auditlens.lab.trial.recipes import action_for
 from auditlens.lab.trial.stage import Action, Scene
@@ -24,8 +32,6 @@ ONE_RULE = "-a always,exit -F arch=b64 -S reboot -F auid=7000\n"
 MOST_CALLS = 30_000
 _SECONDS_PER_CALL = 0.3  # a deadline, far above the usual
 
-LoggedEvent = dict[str, Any]
-
 
 @dataclass(frozen=True)
 class Pass:
@@ -34,24 +40,7 @@ class Pass:
     failed: list[int]  # line numbers
     loaded: list[Rule]
     costs: dict[str, float]  # guest ns per call, by workload
-    events: list[list[LoggedEvent]]  # for each action
-
-
-@dataclass(frozen=True)
-class Mismatch:
-    case: Case
-    only_old: list[LoggedEvent]
-    only_new: list[LoggedEvent]
-
-
-@dataclass(frozen=True)
-class Trial:
-    calls: int
-    events: int  # under the old rules
-    mismatches: list[Mismatch]
-    exercised: list[Line]  # the old rules that were the first to match some call
-    unexercised: list[Line]  # those that could have been, and were not
-    misread: list[str]  # the sets that the guest loaded otherwise than they were read here
+    events: list[list[TrialEvent]]  # for each action
 
 
 def userland_for(version: Version | None) -> str:
@@ -130,3 +119,17 @@ def measure_costs(guest: Guest, sets: Sequence[RuleSet]) -> list[dict[str, float
     """Per call of each `bench` workload: under ONE_RULE first, then under each set."""
     texts = [ONE_RULE, *map(loadable_text, sets)]
     return [done.costs for done in run_passes(guest, scene_for(sets), texts, (), list(WORKLOADS))]
+
+
+def machine_for(rules: RuleSet, kernel: str, userland: str | None) -> Machine:
+    """With no `userland`, it takes the one whose auditctl is most like that of the rules' host."""
+    if rules.host.machine != "x86_64":
+        raise AuditlensError("--lab tries x86-64 rules only", "leave it out for the static check")
+    return Machine(kernel, userland or userland_for(rules.host.auditctl), icount=True)
+
+
+def try_both(guest: Guest, old: RuleSet, new: RuleSet, check: Verification) -> LabResult:
+    """The events in which the static check found a difference are tried too."""
+    trial = compare_events(guest, old, new, [(d.call, d.event) for d in check.differences])
+    kernel = guest.check("uname -r").strip()
+    return LabResult(kernel, auditctl_version(guest), trial, *measure_costs(guest, [old, new]))

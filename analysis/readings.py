@@ -1,21 +1,14 @@
-"""Where metrics come from: stored records, or this host as it is now."""
+"""A reading: one host's state at one time, from which the metrics are drawn."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from auditlens import recorder
 from auditlens.analysis.errors import AuditlensError
-from auditlens.analysis.gate.decision import Wish
 from auditlens.analysis.schema import Latency, Record
-from auditlens.host.recording_lock import recording_lock
-from auditlens.top.options import TopOptions
-from auditlens.top.session import Session
-from auditlens.top.summary import Summariser
 
 BOUNDS_NS = (25, 50, 100, 200, 400, 800, 1600, 3200, 6400, 12800, 25600, 102400)
-LIVE_LATENCY_SECONDS = 0.1
 
 
 @dataclass
@@ -32,7 +25,8 @@ class Walks:
             return
         for low, high, count in latency["histogram"]:
             for bound in BOUNDS_NS:
-                self.within[bound] += count * ((low + high) / 2 <= bound)
+                if (low + high) / 2 <= bound:
+                    self.within[bound] += count
             self.count += count
             self.sum_ns += count * latency["mean_ns"]
         self.missed += latency["missed"]
@@ -58,27 +52,3 @@ def stored_reading(records: Mapping[str, Record]) -> Reading:
         walks.add(record["latency"])
     profiled = [record for record in this_boot if "profile" in record]
     return Reading(ordered[-1], profiled[-1] if profiled else None, walks)
-
-
-class LiveHost:
-    """Nothing stays loaded between readings, and each of them passes the gate anew."""
-
-    def __init__(self, seconds: float, btf: str | None, wish: Wish = Wish.AUTO) -> None:
-        self._seconds, self._walks = seconds, Walks()
-        self._recording = recorder.RecordOptions(
-            LIVE_LATENCY_SECONDS, partial=True, btf=btf, own_loop=False, wish=wish
-        )
-        self._profiling = TopOptions(btf=btf, wish=wish, read_log=False)  # no metric names a rule
-
-    def read(self) -> Reading:
-        record = recorder.collect(self._recording)
-        self._walks.add(record["latency"])
-        try:
-            with recording_lock(), Session(self._profiling) as running:
-                running.start()
-                running.run(self._seconds)
-                running.stop()
-                record["profile"] = Summariser(running).profile(rows=1)
-        except AuditlensError as error:
-            record["not_measured"]["profile"] = str(error)
-        return Reading(record, record if "profile" in record else None, self._walks)

@@ -1,0 +1,92 @@
+"""One syscall, as rules see it. Both `match` and `solver` judge rules against this type."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TypedDict, Union, cast
+
+from auditlens.analysis.rules.model import Field
+
+Value = Union[int, str, None]
+
+
+class Event(TypedDict, total=False):
+    """The keys are the names of rule fields, except that `file` serves both `path` and `dir`.
+
+    None says that the call has no such thing, as getpid has no file. A key that is left out is
+    unknown to `match`, which then answers "perhaps", and has its usual value to `solver`.
+    """
+
+    # The call.
+    arch: int
+    a0: int
+    a1: int
+    a2: int
+    a3: int
+    open_flags: int  # of openat2, which has them in a struct
+    saddr_fam: int | None
+    success: int
+    exit: int  # unsigned, so an error lies just below 2**32
+    msgtype: int  # of a record, for the exclude list
+    # The process.
+    pid: int
+    ppid: int
+    uid: int
+    euid: int
+    suid: int
+    fsuid: int
+    gid: int
+    egid: int
+    sgid: int
+    fsgid: int
+    auid: int
+    loginuid_set: int
+    sessionid: int
+    pers: int
+    exe: str | None
+    subj_user: str | None
+    subj_role: str | None
+    subj_type: str | None
+    subj_sen: str | None
+    subj_clr: str | None
+    # The file that the call names.
+    file: str | None
+    perm: int | None  # what the call needs on it, in the bits of `model.PERMISSIONS`
+    inode: int | None
+    devmajor: int | None
+    devminor: int | None
+    filetype: int | None
+    obj_uid: int | None
+    obj_gid: int | None
+    obj_user: str | None
+    obj_role: str | None
+    obj_type: str | None
+    obj_lev_low: str | None
+    obj_lev_high: str | None
+
+
+NO_FILE = Event(
+    file=None,
+    perm=None,
+    inode=None,
+    devmajor=None,
+    devminor=None,
+    filetype=None,
+    obj_uid=None,
+    obj_gid=None,
+)
+
+
+def key_of(field: Field) -> str:
+    """The key of an event that this field tests."""
+    return "file" if field.name in ("path", "dir") else field.name
+
+
+def values_of(event: Event) -> Mapping[str, Value]:
+    """For code that learns from a rule which key it needs."""
+    return cast("Mapping[str, Value]", event)
+
+
+def event_from(values: Mapping[str, Value]) -> Event:
+    """The reverse of `values_of`."""
+    return cast(Event, dict(values))

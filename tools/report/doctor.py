@@ -1,0 +1,17 @@
+"""The checks of `doctor`, in the terminal."""
+
+from __future__ import annotations
+
+from auditlens.analysis.readiness import Readiness
+
+
+def readiness_lines(readiness: Readiness) -> list[str]:
+    if readiness["ready"]:
+        lines = ["This host can be recorded.", ""]
+    else:
+        lines = ["This host cannot be recorded yet.", ""]
+    for check in readiness["checks"]:
+        lines.append(f"{check['status']:8}{check['name']:12}{check['detail']}")
+        if check["fix"]:
+            lines.append(f"{'':20}fix: {check['fix']}")
+    return lines
