@@ -1,5 +1,6 @@
 """`top` in the middle of a stall, and on hosts that lose records or log a lot without one."""
 
+import errno
 import json
 import subprocess
 from dataclasses import dataclass
@@ -133,7 +134,9 @@ HELD_UP_MID_ANSWER = b"""
 import time
 from auditlens.host import netlink, requests
 requests._RECEIVE_BUFFER, receive, pauses = 4096, requests._receive, [1.5]
+ports = []
 def late(link, sender):
+    ports.append(link.getsockname())
     time.sleep(pauses.pop() if pauses else 0)
     return receive(link, sender)
 requests._receive = late
@@ -142,13 +145,15 @@ try:
 except OSError as error:
     print(error.errno)
 pauses.append(1.5)
-print(len(netlink.read_rules()))
+print(len(netlink.read_rules()), len(set(ports)))
 """
 
 
 @on("6.12", slow=["6.1"])
 def test_an_answer_that_overruns_the_socket_is_asked_for_again(guest):
-    assert guest.check("python3", HELD_UP_MID_ANSWER).split() == ["105", "37"]  # 105 is ENOBUFS
+    error, rules, ports = map(int, guest.check("python3", HELD_UP_MID_ANSWER).split())
+    assert (error, rules) == (errno.ENOBUFS, 37)
+    assert ports == 3  # so that the rest of one answer cannot overrun the socket of the next
 
 
 @on(slow=["6.1", "6.12"])

@@ -9,6 +9,7 @@ this process from exiting. So a child process sends, and this one receives the a
 
 import _socket
 import errno
+import itertools
 import os
 import struct
 import time
@@ -24,9 +25,11 @@ STATUS_FIELDS = (
     *("feature_bitmap", "backlog_wait_time", "backlog_wait_time_actual"),
 )
 _RECEIVE_BUFFER = 1 << 22  # the kernel grants as much of it as net.core.rmem_max allows
+_LOWEST_PORT = 1 << 31
 _HALF_A_SECOND = struct.pack("ll", 0, 500_000)
 
 _senders: set[int] = set()  # children that have not been waited for
+_serials = itertools.count(time.monotonic_ns())  # so each process counts from its own start
 
 
 def _close_all_but(kept: int) -> None:
@@ -86,21 +89,27 @@ def _receive(link: _socket.socket, sender: int) -> bytes:
     raise OSError(errno.ETIMEDOUT, f"no answer in {TIMEOUT_SECONDS} s")
 
 
+def _new_port() -> int:
+    """A port that no earlier request has had, from above the range of process ids.
+
+    The kernel goes on sending an abandoned answer to its port. Left to choose, it would give us
+    that port again, and the old answer would overrun the new socket too.
+    """
+    return _LOWEST_PORT + next(_serials) % _LOWEST_PORT
+
+
 def _exchange(request: int) -> list[bytes]:
     link = _socket.socket(_socket.AF_NETLINK, _socket.SOCK_RAW, NETLINK_AUDIT)
     try:
         link.setsockopt(_socket.SOL_SOCKET, _socket.SO_RCVBUF, _RECEIVE_BUFFER)
         link.setsockopt(_socket.SOL_SOCKET, _socket.SO_RCVTIMEO, _HALF_A_SECOND)
-        link.bind((0, 0))
-        serial = time.monotonic_ns() // 1000 & 0xFFFFFFFF
-        sender = _send_from_child(link, HEADER.pack(HEADER.size, request, NLM_F_REQUEST, serial, 0))
+        link.bind((port := _new_port(), 0))
+        sender = _send_from_child(link, HEADER.pack(HEADER.size, request, NLM_F_REQUEST, port, 0))
         bodies: list[bytes] = []
         while True:
             message = _receive(link, sender)
-            _, kind, _, answers, _ = HEADER.unpack_from(message)
+            _, kind, _, _, _ = HEADER.unpack_from(message)
             body = message[HEADER.size :]
-            if answers != serial:
-                continue  # the rest of an abandoned answer, sent to the port that we have again
             if kind == NLMSG_ERROR:
                 code = -struct.unpack_from("=i", body)[0]
                 raise OSError(code, os.strerror(code))
@@ -117,14 +126,14 @@ def ask(request: int) -> list[bytes]:
     """The bodies of the kernel's answer.
 
     If this process is held up for a tenth of a second, the kernel drops part of a long answer and
-    reports ENOBUFS. Then the whole request is made again.
+    reports ENOBUFS. Then the whole request is made again, as it is if our port was taken.
     """
     senders_asleep()
     for _ in range(ATTEMPTS - 1):
         try:
             return _exchange(request)
         except OSError as error:
-            if error.errno != errno.ENOBUFS:
+            if error.errno not in (errno.ENOBUFS, errno.EADDRINUSE):
                 raise
     return _exchange(request)
 
