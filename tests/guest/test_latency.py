@@ -7,6 +7,7 @@ import pytest
 from support.guests import KERNELS, LOOP, on
 
 QUICK = {("5.10", "kprobe"), ("6.1", "fentry"), ("6.12", "fentry"), ("7.x", "fentry")}
+PREEMPTIBLE = ("6.12", "7.x")  # as the guests boot them
 
 
 def getpid_row(latency):
@@ -23,15 +24,21 @@ def getpid_row(latency):
     indirect=["guest"],
 )
 def test_n_calls_give_n_samples_for_that_process_only(guest, probe):
-    stranger = guest.check(f"{LOOP} getpid 100 60 >/dev/null & echo $!")
-    done = guest.run(f"auditlens latency --json --probe {probe} -- {LOOP} getpid 20000")
+    """While a task is preempted inside a probe, its CPU skips that probe for every other task.
+
+    So the stranger has a CPU of its own. What a daemon misses there still counts as missed.
+    """
+    stranger = guest.check(f"taskset -c 1 {LOOP} getpid 100 60 >/dev/null & echo $!")
+    timing = f"auditlens latency --json --probe {probe} -- {LOOP} getpid 20000"
+    done = guest.run(f"taskset -c 0 {timing}")
     guest.check(f"kill {stranger}")
     if (guest.machine.kernel, probe) == ("5.10", "fentry"):  # only a clone, which has no BTF
         assert done.status == 2 and "try --probe auto" in done.stderr
         return
     latency = json.loads(done.stdout)
     row = getpid_row(latency)
-    assert (latency["probe"], row["samples"], latency["missed"]) == (probe, 20000, 0)
+    assert (latency["probe"], row["samples"]) == (probe, 20000)
+    assert latency["missed"] == 0 or guest.machine.kernel in PREEMPTIBLE
     assert sum(count for *_, count in row["histogram"]) == 20000 - row["preempted"]
     assert 0 < row["p50_ns"] <= row["p90_ns"] <= row["p99_ns"] <= row["max_ns"]
 
