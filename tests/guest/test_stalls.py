@@ -156,6 +156,22 @@ def test_an_answer_that_overruns_the_socket_is_asked_for_again(guest):
     assert ports == 3  # so that the rest of one answer cannot overrun the socket of the next
 
 
+ON_A_TAKEN_PORT = b"""
+import itertools, socket
+from auditlens.host import netlink, requests
+requests._serials = itertools.count(7)
+holder = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, requests.NETLINK_AUDIT)
+holder.bind((requests._LOWEST_PORT + 7, 0))
+print(len(netlink.read_rules()), next(requests._serials))
+"""
+
+
+@on("6.12")
+def test_a_port_that_is_taken_is_passed_over(guest):
+    rules, next_serial = map(int, guest.check("python3", ON_A_TAKEN_PORT).split())
+    assert (rules, next_serial) == (37, 9)
+
+
 @on(slow=["6.1", "6.12"])
 def test_a_loss_is_backlog_though_nothing_sleeps_and_is_remembered(guest):
     watch_tree(guest)

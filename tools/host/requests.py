@@ -103,8 +103,8 @@ def _exchange(request: int) -> list[bytes]:
     try:
         link.setsockopt(_socket.SOL_SOCKET, _socket.SO_RCVBUF, _RECEIVE_BUFFER)
         link.setsockopt(_socket.SOL_SOCKET, _socket.SO_RCVTIMEO, _HALF_A_SECOND)
-        link.bind((port := _new_port(), 0))
-        sender = _send_from_child(link, HEADER.pack(HEADER.size, request, NLM_F_REQUEST, port, 0))
+        link.bind((_new_port(), 0))
+        sender = _send_from_child(link, HEADER.pack(HEADER.size, request, NLM_F_REQUEST, 0, 0))
         bodies: list[bytes] = []
         while True:
             message = _receive(link, sender)
