@@ -24,7 +24,7 @@ def getpid_row(latency):
     indirect=["guest"],
 )
 def test_n_calls_give_n_samples_for_that_process_only(guest, probe):
-    """While a task is preempted inside a probe, its CPU skips that probe for every other task.
+    """While a task is preempted inside an fentry probe, its CPU skips it for every other task.
 
     So the stranger has a CPU of its own. What a daemon misses there still counts as missed.
     """
@@ -38,7 +38,8 @@ def test_n_calls_give_n_samples_for_that_process_only(guest, probe):
     latency = json.loads(done.stdout)
     row = getpid_row(latency)
     assert (latency["probe"], row["samples"]) == (probe, 20000)
-    assert latency["missed"] == 0 or guest.machine.kernel in PREEMPTIBLE
+    if probe == "kprobe" or guest.machine.kernel not in PREEMPTIBLE:
+        assert latency["missed"] == 0
     assert sum(count for *_, count in row["histogram"]) == 20000 - row["preempted"]
     assert 0 < row["p50_ns"] <= row["p90_ns"] <= row["p99_ns"] <= row["max_ns"]
 
