@@ -40,12 +40,16 @@ def test_a_command_and_a_host_without_perf(guest):
 
 @on(slow=["6.12-icount"])
 def test_overhead_follows_the_syscall_rate(guest):
-    """The clock counts the kernel's own chores too, and one may fall in any single run."""
-    getpid = costs(guest, "-w getpid")[0]["getpid"]
+    """The clock counts the guest's background work too, which moves a point by up to 0.4.
+
+    The reference is a run of full length, since the highest rate magnifies its error twelvefold.
+    """
+    (reference,) = guest.json("bench --json --repeats 2 -w getpid")["workloads"]
+    getpid = reference["ns"]["best"]
     for point in guest.json("bench --json --sweep --repeats 3")["sweep"]:
         share = point["syscalls_per_s"] * getpid / 1e9
         assert point["overhead_percent"] == pytest.approx(
-            100 * share / (1 - share), rel=0.1, abs=0.3
+            100 * share / (1 - share), rel=0.1, abs=0.5
         )
 
 

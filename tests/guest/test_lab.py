@@ -63,5 +63,5 @@ def test_a_kernel_file_and_arguments_can_be_compared(cli, tmp_path):
     off, on = load_records(tmp_path).values()
     assert off["entries"] is None and "audit=0" in off["not_measured"]["entries"]
     assert on["lab"]["churn"]["seed"] == 5_000_001
-    # Without churn, 37 entries sit side by side on about ten pages.
-    assert len({entry["address"][:-3] for entry in on["entries"]}) > 20
+    # The 37 entries sit on 8 pages without churn, and on 15 to 20 with it.
+    assert len({entry["address"][:-3] for entry in on["entries"]}) > 11
