@@ -117,6 +117,7 @@ class _BacklogDetails(TypedDict, total=False):
     stall: Optional[Stall]  # if the daemon was seen to take no records
     consumer: Optional[Consumer]
     listeners: list[Listener]
+    hidden_sleepers: list[str]  # tasks that may be asleep on the backlog, for all that /proc shows
 
 
 class Backlog(_BacklogDetails):

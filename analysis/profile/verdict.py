@@ -62,6 +62,19 @@ def _unknown(why: str, step: str = WATCH_LONGER) -> Judgement:
     return Judgement("unknown", f"It cannot be told whether audit is the problem: {why}.", [], step)
 
 
+def _hidden_sleep(measured: Measured) -> Judgement | None:
+    """A task can sleep on the backlog after it has emptied, and then no counter shows it."""
+    backlog = measured["backlog"]
+    hidden = backlog.get("hidden_sleepers")
+    tasks_can_wait = backlog["limit"] > 0 and backlog.get("wait_time") != 0
+    if not (hidden and tasks_can_wait):
+        return None
+    return _unknown(
+        f"{hidden[0]} is in a long sleep, and /proc does not show whether it waits for audit",
+        "Run `auditlens top` as root, or with CAP_SYS_PTRACE.",
+    )
+
+
 def _doubt(measured: Measured) -> Judgement | None:
     """Why the samples allow no verdict about CPU time."""
     if measured["audit_cores"] is None:
@@ -130,7 +143,7 @@ def _decide(measured: Measured, rules: Sequence[Rule], machine: str) -> tuple[Ju
         return found._replace(evidence=found.evidence + producers.evidence), producers
     if found := _flood(measured, producers):
         return found, producers
-    if found := _doubt(measured):
+    if found := _hidden_sleep(measured) or _doubt(measured):
         return found, Blame()
     if _is_negligible(measured):
         return _none(measured, rules, machine), Blame()

@@ -102,6 +102,21 @@ VERDICTS = {
         "backlog",
         "Syscalls sleep",
     ),
+    "a task that may have missed it": (
+        {"backlog": {"hidden_sleepers": ["rsync (9)"]}},
+        "unknown",
+        "rsync (9) is in a long sleep",
+    ),
+    "a hidden sleep where nothing waits for audit": (
+        {"backlog": {"hidden_sleepers": ["rsync (9)"], "wait_time": 0}},
+        "none",
+        "not the problem",
+    ),
+    "a hidden sleep in a flood": (
+        {"parts": LOGGING, "backlog": {"hidden_sleepers": ["rsync (9)"]}},
+        "flood",
+        "records flood",
+    ),
     "sleep while auditd is busy": (
         {"parts": LOGGING, "backlog": {**SLEEPING, "daemon_cores": 0.5}},
         "flood",

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.terms import DaemonState
 from auditlens.host.facts import read_text
 from auditlens.host.identity import is_own
 
+BACKLOG_WAITS = ("audit_log_start", "audit_receive")  # the functions that sleep on a full backlog
+KERNEL_THREADS_PARENT = "2"
+LONG_SLEEP_SECONDS = 0.3
 
-def _status(pid: int, name: str) -> str | None:
-    found = re.search(rf"^{name}:\s*(\w+)", read_text(f"/proc/{pid}/status") or "", re.MULTILINE)
+
+def _status(task: str, name: str) -> str | None:
+    found = re.search(rf"^{name}:\s*(\w+)", read_text(f"{task}/status") or "", re.MULTILINE)
     return found[1] if found else None
 
 
@@ -24,7 +30,7 @@ def alive(pid: int) -> bool:
 
 
 def process_of(thread: int) -> int:
-    if not (pid := _status(thread, "Tgid")):
+    if not (pid := _status(f"/proc/{thread}", "Tgid")):
         raise AuditlensError(f"there is no process {thread}")
     return int(pid)
 
@@ -65,16 +71,42 @@ def name_of(pid: int) -> str:
     return f"{read_text(f'/proc/{pid}/comm')} ({pid})"
 
 
-def asleep_on_backlog(most_tasks: int | None = None) -> list[str]:
-    """Those too that fell asleep before any probe was attached. The newest are looked at first."""
-    asleep = []
+class Sleepers(NamedTuple):
+    """Tasks, each as `name (pid)`."""
+
+    on_backlog: list[str]
+    hidden: list[str]  # in a long sleep, at a place that /proc does not show to this process
+
+
+def _times_slept(task: str) -> str | None:
+    return _status(task, "voluntary_ctxt_switches")
+
+
+def _in_one_long_sleep(candidates: list[str]) -> list[str]:
+    """Those of the tasks that do not wake for a while, which leaves out most waits for a disk."""
+    if not candidates:
+        return []
+    before = {task: _times_slept(task) for task in candidates}
+    time.sleep(LONG_SLEEP_SECONDS)
+    return [t for t in candidates if task_state(t) == "D" and _times_slept(t) == before[t]]
+
+
+def find_sleepers(most_tasks: int | None, with_hidden: bool) -> Sleepers:
+    """Those too that fell asleep before any probe was attached. The newest are looked at first.
+
+    Without CAP_SYS_PTRACE, /proc shows that most tasks sleep, but not where.
+    """
+    on_backlog, hidden = [], {}
     tasks = ((pid, task) for pid in newest_processes() for task in threads_of(pid))
     for pid, task in islice(tasks, most_tasks):
-        if task_state(task) == "D" and waits_in(task) in ("audit_log_start", "audit_receive"):
-            comm = read_text(f"{task}/comm") or ""
-            if not is_own(comm):
-                asleep.append(f"{comm} ({pid})")
-    return asleep
+        if task_state(task) != "D" or is_own(comm := read_text(f"{task}/comm") or ""):
+            continue
+        place = waits_in(task)
+        if place in BACKLOG_WAITS:
+            on_backlog.append(f"{comm} ({pid})")
+        elif with_hidden and not place and _status(task, "PPid") != KERNEL_THREADS_PARENT:
+            hidden[task] = f"{comm} ({pid})"
+    return Sleepers(on_backlog, [hidden[task] for task in _in_one_long_sleep(list(hidden))])
 
 
 def cgroup_of(pid: int) -> str | None:

@@ -108,13 +108,14 @@ class BacklogWatch:
                 lagging.append({"process": owner, "queued_bytes": queued, "dropped": missed})
         return lagging
 
-    def _asleep_now(self, thorough: bool) -> list[str]:
+    def _asleep_now(self, thorough: bool) -> tasks.Sleepers:
         """The kernel wakes one task at a time, so one can sleep on while the queue is empty."""
         status = self._last
         trouble = self.stalled or 0 < status["backlog_limit"] < status["backlog"]
         if trouble or (thorough and not status["backlog"] and not self._sparing):
-            return tasks.asleep_on_backlog(FEW_TASKS if self._sparing else None)[:NAMES_KEPT]
-        return []
+            most_tasks = FEW_TASKS if self._sparing else None
+            return tasks.find_sleepers(most_tasks, with_hidden=thorough and not self.stalled)
+        return tasks.Sleepers([], [])
 
     def summary(
         self,
@@ -126,6 +127,7 @@ class BacklogWatch:
         status, asleep_s = self._last, probed_asleep_s
         if WAITED in status and (whole_host or asleep_s is None):
             asleep_s = self._grown(WAITED) * time.clock_getres(CLOCK_MONOTONIC_COARSE)
+        sleepers = self._asleep_now(thorough)
         return {
             "limit": status["backlog_limit"],
             "length": status["backlog"],
@@ -134,7 +136,8 @@ class BacklogWatch:
             "lost": self.lost,
             "lost_since_boot": status["lost"],
             "asleep_s": asleep_s and round(asleep_s, 3),
-            "asleep_now": self._asleep_now(thorough),
+            "asleep_now": sleepers.on_backlog[:NAMES_KEPT],
+            "hidden_sleepers": sleepers.hidden[:NAMES_KEPT],
             "failure_mode": FAILURE_MODES[status["failure"]],
             "rate_limit": status["rate_limit"],
             "wait_time": status.get("backlog_wait_time"),
