@@ -5,10 +5,13 @@ import shlex
 # The kernel counts records a second at a time, so here it is time itself that must pass.
 NEW_RATE_WINDOW = "sleep 1.1"
 READER = "while :; do read line </work/watched/file; done"
+# All the readers can miss their wake-up at once, which ends the flood. A new record wakes one.
+WAKER = "while sleep 1; do read line </work/watched/file & done"
 FLOOD = f"""
 mkdir /work/watched; echo text >/work/watched/file
 auditctl -w /work/watched -p r -k reads; auditctl -b 64
 for n in 1 2 3; do setsid sh -c {shlex.quote(READER)} >/dev/null 2>&1 & done
+setsid sh -c {shlex.quote(WAKER)} >/dev/null 2>&1 &
 until [ $(auditctl -s | sed -n 's/^backlog_wait_time_actual //p') -gt 20 ]; do sleep 1; done
 """
 NO_LOG = """
