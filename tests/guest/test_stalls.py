@@ -11,6 +11,7 @@ import pytest
 from auditlens.lab.audit import AUDIT_LOG, start_auditd
 from auditlens.lab.machine import Machine
 from support.guests import AS_ADMIN, LOOP, QUICK, TestGuest, on, until_measuring
+from support.hardened import DEAF_PLUGIN
 from support.systemd import cloud_kernel
 
 ICOUNT = on("6.12-icount", slow=["6.1-icount"])
@@ -48,9 +49,6 @@ for n in range(10**9):
     os.close(os.open("/work/tree/src/0/0.c", os.O_RDONLY))
     time.sleep(max(start + n / rate - time.monotonic(), 0))
 """
-DEAF_PLUGIN = (
-    "active = yes\ndirection = out\npath = /usr/local/bin/deaf\ntype = always\nargs = 999\n"
-)
 DEAF_LISTENER = """
 import socket, time
 link = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, 9)

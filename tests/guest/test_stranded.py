@@ -5,8 +5,10 @@ others sleep on for a minute, and no counter moves until they wake.
 """
 
 import json
+from contextlib import contextmanager
 
 from support.guests import on
+from support.hardened import DEAF_PLUGIN
 
 # Each thread writes messages until the kernel puts it to sleep, and writes none once it wakes.
 STRAND = b"""
@@ -39,18 +41,38 @@ def sleepers_of(guest, pid):
     return guest.check(f"cat /proc/{pid}/task/*/stack").count("audit_receive+")
 
 
-@on("6.12", slow=["5.10", "6.1", "7.x"])
-def test_sleepers_that_cannot_be_seen_do_not_give_none(guest):
-    guest.spoiled = True
-    assert json.loads(guest.check(f"{LIKE_THE_UNIT} {TOP}"))["verdict"] == "none"
+@contextmanager
+def stranded_process(guest):
     guest.put("strand.py", STRAND)
     guest.check("auditctl -b 4 --backlog_wait_time 150000")
     with guest.running("python3 strand.py $(pidof auditd)") as pid:
         guest.check("until [ -e resumed ]; do sleep 0.1; done")
         guest.check("until auditctl -s | grep -qx 'backlog 0'; do sleep 0.1; done")
+        yield pid
+
+
+@on("6.12", slow=["5.10", "6.1", "7.x"])
+def test_sleepers_that_cannot_be_seen_do_not_give_none(guest):
+    guest.spoiled = True
+    assert json.loads(guest.check(f"{LIKE_THE_UNIT} {TOP}"))["verdict"] == "none"
+    with stranded_process(guest) as pid:
         blind = json.loads(guest.check(f"{LIKE_THE_UNIT} {TOP}"))
         seeing = json.loads(guest.check(TOP))
         assert sleepers_of(guest, pid) > 0
     assert blind["verdict"] == "unknown" and f"python3 ({pid})" in blind["summary"]
     assert seeing["verdict"] == "backlog" and f"python3 ({pid})" in seeing["backlog"]["asleep_now"]
     assert seeing["backlog"]["hidden_sleepers"] == []
+
+
+@on(slow=["6.1", "6.12"])
+def test_a_blocked_plugin_is_named_though_no_counter_moves(guest):
+    guest.spoiled = True
+    guest.put("/etc/audit/plugins.d/deaf.conf", DEAF_PLUGIN.encode())
+    guest.check("cp /usr/bin/sleep /usr/local/bin/deaf; kill $(pidof auditd)")
+    guest.check("while pidof auditd; do sleep 0.1; done; auditd")
+    with stranded_process(guest):
+        stacks = "/proc/$(pidof auditd)/task/*/stack"
+        guest.check(f"until grep -q sock_alloc_send {stacks}; do sleep 0.1; done")
+        profile = json.loads(guest.check(TOP))
+    assert (profile["verdict"], profile["backlog"]["asleep_s"]) == ("backlog", 0)
+    assert f"waits for its plugin deaf ({guest.check('pidof deaf').strip()})." in profile["summary"]

@@ -14,6 +14,10 @@ for n in 1 2 3; do setsid sh -c {shlex.quote(READER)} >/dev/null 2>&1 & done
 setsid sh -c {shlex.quote(WAKER)} >/dev/null 2>&1 &
 until [ $(auditctl -s | sed -n 's/^backlog_wait_time_actual //p') -gt 20 ]; do sleep 1; done
 """
+# With a copy of sleep at that path, it is a plugin that never reads.
+DEAF_PLUGIN = (
+    "active = yes\ndirection = out\npath = /usr/local/bin/deaf\ntype = always\nargs = 999\n"
+)
 NO_LOG = """
 sed -i 's/^write_logs.*/write_logs = no/' /etc/audit/auditd.conf
 auditd=$(auditctl -s | sed -n 's/^pid //p'); kill -HUP $auditd

@@ -73,13 +73,19 @@ class BacklogWatch:
         found = None
         if self._daemon == "stopped":
             self._stall = "stopped"
-        elif pressed and self._daemon == "running":
-            found = consumers.what_holds_up(status["pid"])
-        if found:
-            self._obstacles[found["kind"], found["detail"]] += 1
+        elif pressed:
+            found = self._look_at_daemon()
         self._blocked_polls = self._blocked_polls + 1 if found and found["kind"] != "auditd" else 0
         if self._blocked_polls >= BLOCKED_POLLS:
             self._stall = self._stall or "blocked"
+
+    def _look_at_daemon(self) -> Consumer | None:
+        """Note what a running daemon is doing at this moment."""
+        if self._daemon != "running":
+            return None
+        if found := consumers.what_holds_up(self.auditd_pid):
+            self._obstacles[found["kind"], found["detail"]] += 1
+        return found
 
     def _grown(self, name: str) -> int:
         """The counters can be reset, and then they count from zero."""
@@ -128,6 +134,9 @@ class BacklogWatch:
         if WAITED in status and (whole_host or asleep_s is None):
             asleep_s = self._grown(WAITED) * time.clock_getres(CLOCK_MONOTONIC_COARSE)
         sleepers = self._asleep_now(thorough)
+        if sleepers.on_backlog and not self._obstacles:
+            # They fell asleep before the first poll, and whatever filled the queue may remain.
+            self._look_at_daemon()
         return {
             "limit": status["backlog_limit"],
             "length": status["backlog"],
