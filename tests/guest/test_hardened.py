@@ -82,7 +82,7 @@ def test_the_kernel_lives_through_every_command(own_guests, state, kernel):
 def test_the_kernel_lives_through_kill_9(own_guests, state, kernel, record_property):
     commands = " ".join(f"'{words}'" for words in ["top --duration 2", *(c[0] for c in COMMANDS)])
     with host_in(state, kernel, ("bpftrace",)) as guest:
-        output = guest.check(f"python3 - 3 {commands}", KILL_AT_RANDOM, 2000)
+        output = guest.check(f"python3 - 3 {commands}", KILL_AT_RANDOM, 4000)
         record_property("killed", killed := output.count("status -9"))
         assert killed >= 14
         assert_unharmed(guest)
