@@ -33,12 +33,37 @@ done.set()
 os.kill(auditd, signal.SIGCONT)
 open("resumed", "w")
 """
+FILL_THE_PLUGIN = (
+    "until grep -q sock_alloc_send /proc/$(pidof auditd)/task/*/stack;"
+    f" do auditctl -m {'x' * 4000}; done"
+)
+# It waits until a look at the idle daemon is saved, blocks the daemon, and looks three times more.
+LOOK_AROUND_A_BLOCK = f"""
+import os, time
+from auditlens.host.requests import read_status
+from auditlens.top.backlog import BacklogWatch
+watch = BacklogWatch(read_status(), sparing=False)
+while watch._look_at_daemon(even_if_idle=False):
+    time.sleep(0.2)
+print(watch._look_at_daemon(even_if_idle=True)["kind"])
+os.system({FILL_THE_PLUGIN!r})
+for _ in range(3):
+    time.sleep(0.5)
+    print(watch._look_at_daemon(even_if_idle=False)["kind"])
+""".encode()
 TOP = "auditlens top --json --no-bpf --duration 3"
 LIKE_THE_UNIT = "setpriv --bounding-set -sys_ptrace"
 
 
 def sleepers_of(guest, pid):
     return guest.check(f"cat /proc/{pid}/task/*/stack").count("audit_receive+")
+
+
+def start_deaf_plugin(guest):
+    guest.spoiled = True
+    guest.put("/etc/audit/plugins.d/deaf.conf", DEAF_PLUGIN.encode())
+    guest.check("cp /usr/bin/sleep /usr/local/bin/deaf; kill $(pidof auditd)")
+    guest.check("while pidof auditd; do sleep 0.1; done; auditd")
 
 
 @contextmanager
@@ -66,13 +91,18 @@ def test_sleepers_that_cannot_be_seen_do_not_give_none(guest):
 
 @on(slow=["6.1", "6.12"])
 def test_a_blocked_plugin_is_named_though_no_counter_moves(guest):
-    guest.spoiled = True
-    guest.put("/etc/audit/plugins.d/deaf.conf", DEAF_PLUGIN.encode())
-    guest.check("cp /usr/bin/sleep /usr/local/bin/deaf; kill $(pidof auditd)")
-    guest.check("while pidof auditd; do sleep 0.1; done; auditd")
+    start_deaf_plugin(guest)
+    # The plugin's socket is filled first, as the kernel drops records while auditd is stopped.
+    guest.check(FILL_THE_PLUGIN)
     with stranded_process(guest):
-        stacks = "/proc/$(pidof auditd)/task/*/stack"
-        guest.check(f"until grep -q sock_alloc_send {stacks}; do sleep 0.1; done")
         profile = json.loads(guest.check(TOP))
     assert (profile["verdict"], profile["backlog"]["asleep_s"]) == ("backlog", 0)
+    assert profile["backlog"]["stall"] == "blocked"
     assert f"waits for its plugin deaf ({guest.check('pidof deaf').strip()})." in profile["summary"]
+
+
+@on("6.12", slow=["5.10", "6.1", "7.x"])
+def test_an_idle_daemon_is_left_alone_until_it_has_run(guest):
+    start_deaf_plugin(guest)
+    kinds = guest.check("python3", LOOK_AROUND_A_BLOCK).split()
+    assert kinds == ["auditd", "plugin", "plugin", "plugin"]

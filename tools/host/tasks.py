@@ -18,6 +18,7 @@ from auditlens.host.identity import is_own
 BACKLOG_WAITS = ("audit_log_start", "audit_receive")  # the functions that sleep on a full backlog
 KERNEL_THREADS_PARENT = "2"
 LONG_SLEEP_SECONDS = 0.3
+CPUCLOCK_SCHED = 2  # the kind of CPU clock that counts nanoseconds, not ticks
 
 
 def _status(task: str, name: str) -> str | None:
@@ -40,6 +41,15 @@ def daemon_state(pid: int) -> DaemonState:
     if state in ("", "Z"):
         return "absent"
     return "stopped" if state in ("T", "t") else "running"
+
+
+def cpu_time_ns(pid: int) -> int | None:
+    """Of all the threads of a process together, or None if it has ended."""
+    clock = (~pid << 3) | CPUCLOCK_SCHED  # as clock_getcpuclockid(3) builds it, which Python lacks
+    try:
+        return time.clock_gettime_ns(clock)
+    except OSError:
+        return None
 
 
 def task_state(task: str) -> str:

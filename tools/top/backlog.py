@@ -34,6 +34,8 @@ class BacklogWatch:
         self._stall: Stall | None = "stopped" if self._daemon == "stopped" else None
         self._obstacles = Counter[tuple[ConsumerKind, str]]()
         self._blocked_polls = 0
+        self._cpu_ns_when_free: int | None = None  # the daemon's, if the last look found it free
+        self._occasions = self._next_search = 0  # in polls of a blocked daemon with a calm queue
         self._drops = {found.inode: found.dropped for found in consumers.listener_sockets()}
 
     def restart(self) -> None:
@@ -70,22 +72,46 @@ class BacklogWatch:
         pressed = 0 < status["backlog_limit"] <= 2 * status["backlog"] or any(
             status.get(name) != before.get(name) for name in ("lost", WAITED)
         )
-        found = None
         if self._daemon == "stopped":
             self._stall = "stopped"
-        elif pressed:
-            found = self._look_at_daemon()
-        self._blocked_polls = self._blocked_polls + 1 if found and found["kind"] != "auditd" else 0
+        found = None
+        if self._daemon == "running" and (pressed or not self._sparing):
+            found = self._look_at_daemon(even_if_idle=pressed or last)
+        blocked = found is not None and found["kind"] != "auditd"
+        if blocked and not pressed:
+            pressed = self._finds_sleepers(last)
+        if found and pressed:
+            self._obstacles[found["kind"], found["detail"]] += 1
+        self._blocked_polls = self._blocked_polls + 1 if blocked and pressed else 0
         if self._blocked_polls >= BLOCKED_POLLS:
             self._stall = self._stall or "blocked"
 
-    def _look_at_daemon(self) -> Consumer | None:
-        """Note what a running daemon is doing at this moment."""
-        if self._daemon != "running":
+    def _look_at_daemon(self, even_if_idle: bool) -> Consumer | None:
+        """What the daemon is doing, or None if it was free at the last look and has not run since.
+
+        A look reads several files for each thread, and a daemon has to run to become blocked.
+        """
+        cpu_ns = tasks.cpu_time_ns(self.auditd_pid)
+        if cpu_ns is not None and cpu_ns == self._cpu_ns_when_free and not even_if_idle:
             return None
-        if found := consumers.what_holds_up(self.auditd_pid):
-            self._obstacles[found["kind"], found["detail"]] += 1
+        found = consumers.what_holds_up(self.auditd_pid)
+        self._cpu_ns_when_free = cpu_ns if found and found["kind"] == "auditd" else None
         return found
+
+    def _finds_sleepers(self, last: bool) -> bool:
+        """Tasks that sleep on an empty queue are pressure too, though they move no counter.
+
+        The search reads every task, and a healthy daemon often waits for its disk. So each search
+        that finds nobody doubles the number of occasions that pass before the next one.
+        """
+        self._occasions += 1
+        due = last or self._blocked_polls > 0 or self._occasions >= self._next_search
+        if self.stalled or not due:
+            return False
+        if tasks.find_sleepers(None, with_hidden=False).on_backlog:
+            return True
+        self._next_search = 2 * self._occasions
+        return False
 
     def _grown(self, name: str) -> int:
         """The counters can be reset, and then they count from zero."""
@@ -134,9 +160,6 @@ class BacklogWatch:
         if WAITED in status and (whole_host or asleep_s is None):
             asleep_s = self._grown(WAITED) * time.clock_getres(CLOCK_MONOTONIC_COARSE)
         sleepers = self._asleep_now(thorough)
-        if sleepers.on_backlog and not self._obstacles:
-            # They fell asleep before the first poll, and whatever filled the queue may remain.
-            self._look_at_daemon()
         return {
             "limit": status["backlog_limit"],
             "length": status["backlog"],
