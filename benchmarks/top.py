@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from auditlens.analysis.profile_schema import Profile
-from auditlens.lab.audit import DEFAULT_RULES, start_auditd
+from auditlens.lab.audit import DEFAULT_RULES, set_usual_backlog, start_auditd
 from auditlens.lab.guest import Guest
 from auditlens.lab.kernels import KERNELS
 from auditlens.lab.machine import Machine
@@ -34,6 +34,7 @@ def _figures(case: str, profile: Profile, slowdown: float, truth: float) -> list
 
 def _measure(kernel: str) -> list[Figure]:
     with Guest(Machine(kernel, icount=True), 3000) as guest:
+        set_usual_backlog(guest)
         start_auditd(guest)
         replace_rules(guest, "-a never,task")
         hidden = loop_cost(guest)
@@ -41,6 +42,8 @@ def _measure(kernel: str) -> list[Figure]:
         bare = loop_cost(guest)
         probed, with_bpf = _watched(guest, "")
         sampled, without_bpf = _watched(guest, "--no-bpf")
+    if probed["way"]["name"] != "bpf":
+        raise RuntimeError(f"on {kernel}, top did not use BPF: {probed['way']['reason']}")
     truth = 100 * (1 - hidden / bare)
     return [
         Figure(kernel, "audit's true share, percent", truth),

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from auditlens.analysis.records import parse_record
-from auditlens.lab.audit import DEFAULT_RULES, start_auditd
+from auditlens.lab.audit import DEFAULT_RULES, set_usual_backlog, start_auditd
 from auditlens.lab.machine import Machine
 from support.guests import LOOP, QUICK, TestGuest, on
 
@@ -100,6 +100,7 @@ def test_a_low_descriptor_limit_is_named(guest):
 def test_512_possible_cpus_fit_in_a_quarter_of_the_units_memory(own_guests, record_property):
     """The kernel makes a per-CPU map for every CPU that could come online."""
     with TestGuest(Machine("6.1", cpus=2, append=f"{QUICK} possible_cpus=512"), 400) as guest:
+        set_usual_backlog(guest)
         start_auditd(guest)
         guest.rules(DEFAULT_RULES.read_text())
         assert guest.check("cat /sys/devices/system/cpu/possible") == "0-511\n"

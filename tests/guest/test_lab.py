@@ -65,3 +65,12 @@ def test_a_kernel_file_and_arguments_can_be_compared(cli, tmp_path):
     assert on["lab"]["churn"]["seed"] == 5_000_001
     # The 37 entries sit on 8 pages without churn, and on 15 to 20 with it.
     assert len({entry["address"][:-3] for entry in on["entries"]}) > 11
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("append", "limit"), [("", 8192), ("audit_backlog_limit=2000", 2000)])
+def test_a_boot_has_room_in_its_backlog_for_bpf(cli, tmp_path, append, limit):
+    cli("lab", "run", "--boots", 1, "--append", append, "-o", tmp_path)
+    (record,) = load_records(tmp_path).values()
+    assert record["audit"]["backlog_limit"] == limit
+    assert record["latency"]["samples"]

@@ -72,7 +72,8 @@ def test_each_reboot_gives_one_record(own_guests, cli, tmp_path, reboots):
     subprocess.check_output([sys.executable, ROOT / "scripts/build_wheel.py", tmp_path / "dist"])
     files = {
         "dist": tmp_path / "dist",
-        "etc/audit/rules.d/audit.rules": f"{DEFAULT_RULES.read_text()}\n-e 2\n",
+        # The kernel's own backlog of 64 can fill during a boot, and then the gate refuses BPF.
+        "etc/audit/rules.d/audit.rules": f"{DEFAULT_RULES.read_text()}\n-b 8192\n-e 2\n",
         "etc/sysctl.d/99-perf.conf": "kernel.perf_event_paranoid = 2\n",
         "usr/lib/python3/dist-packages/prometheus_client": Path(prometheus_client.__path__[0]),
     }

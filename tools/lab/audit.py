@@ -9,6 +9,19 @@ from auditlens.lab.guest import Guest
 
 DEFAULT_RULES = Path(__file__).with_name("default.rules")
 AUDIT_LOG = "/var/log/audit/audit.log"
+USUAL_BACKLOG = 8192  # what distributions set in their base rules
+
+
+def set_usual_backlog(guest: Guest) -> None:
+    """Raise the backlog's limit, unless the guest's kernel arguments give one or turn audit off.
+
+    The kernel's own limit is 64 records, which now and then fills while a guest is set up. The gate
+    would then refuse BPF for the rest of that boot.
+    """
+    guest.check(
+        "auditctl -s >/dev/null 2>&1 || exit 0; "
+        f"grep -q audit_backlog_limit= /proc/cmdline || auditctl -b {USUAL_BACKLOG}"
+    )
 
 
 def start_auditd(guest: Guest) -> None:

@@ -16,7 +16,7 @@ from auditlens.analysis.records import NewerFormatError, parse_record, read_reco
 from auditlens.analysis.schema import Record
 from auditlens.files import write_atomically
 from auditlens.lab import churn
-from auditlens.lab.audit import load_rules, start_auditd
+from auditlens.lab.audit import load_rules, set_usual_backlog, start_auditd
 from auditlens.lab.guest import DEFAULT_TIMEOUT, Guest
 from auditlens.lab.kernels import KERNELS
 from auditlens.lab.machine import Machine
@@ -72,6 +72,7 @@ class Campaign:
         return [boot for boot in range(1, boots + 1) if not self._done(boot)]
 
     def _record(self, guest: Guest, boot: int) -> Record:
+        set_usual_backlog(guest)
         start_auditd(guest)
         seed = None if self.churn is None else self.churn * 1_000_000 + boot
         if seed is not None:
