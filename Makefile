@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 OUT ?= out
-BOOTS ?= 10
+BOOTS ?= 4
 export PYTHON
 
 BUILD_NEEDS := clang:clang gcc:cc libc6-dev:/usr/include/stdio.h \
@@ -16,13 +16,15 @@ TEST_NEEDS := $(WHEEL_NEEDS) e2fsprogs:/sbin/mke2fs \
 	chromium:chromium linux-perf:perf qemu-system-arm:qemu-system-aarch64 \
 	gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc \
 	libc6-dev-arm64-cross:/usr/aarch64-linux-gnu/include/stdio.h
-NATIVE := $(wildcard bpf/*.c bpf/*.h bpf/*/*.h tools/bench/*.[ch] packaging/*)
+NATIVE := $(wildcard bpf/*.c bpf/*.h bpf/*/*.h tools/*/*.[ch] packaging/*)
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 
 .PHONY: demo study wheel docs test-unit test test-all bench lint build unit-tools lab-tools test-tools clean
 
-demo: build lab-tools  ## Boot a real kernel several times and report the skew
-	$(BIN)/auditlens lab run --kernel 6.12 --boots $(BOOTS) --churn --jobs 2 -o $(OUT)/demo
+demo: build lab-tools  ## Draw layouts on a real kernel, count their misses, and cure them
+	rm -rf $(OUT)/demo
+	$(BIN)/auditlens lab run --kernel 6.12 --boots $(BOOTS) --draws 4 --churn --cache-model --place \
+		--jobs 2 -o $(OUT)/demo
 	$(BIN)/auditlens report $(OUT)/demo --replay --html $(OUT)/demo.html
 
 study: build lab-tools  ## The study in docs/study.md

@@ -70,6 +70,13 @@ def compile_benchmarks(out: Path) -> None:
             run_compiler(command)
 
 
+def compile_cache_model(out: Path) -> None:
+    """It is a plugin for the QEMU of the machine that builds it."""
+    plugin = out / platform.machine() / "cache_model.so"
+    flags = ["-O2", "-Wall", "-s", "-shared", "-fPIC"]
+    run_compiler([*CC, *flags, "tools/lab/cache_model.c", "-o", str(plugin), "-ldl"])
+
+
 def write_syscall_tables(path: Path) -> None:
     """Freeze the tables of the system-calls package, which `record` may not import."""
     tables = {}
@@ -90,6 +97,7 @@ class BuildNative(build_py):
         super().run()
         compile_bpf(self.output_dir("auditlens.bpf") / "objects")
         compile_benchmarks(self.output_dir("auditlens") / "bench" / "bin")
+        compile_cache_model(self.output_dir("auditlens") / "bench" / "bin")
         write_syscall_tables(self.output_dir("auditlens.analysis") / "syscalls.json")
         shutil.copytree("packaging", self.output_dir("auditlens") / "shipped", dirs_exist_ok=True)
         if EXTRAS:

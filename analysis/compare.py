@@ -11,7 +11,18 @@ from scipy import stats
 from auditlens.analysis.correlate import cost_column, groups
 from auditlens.analysis.errors import AuditlensError
 
-METRICS = ("cycles", "ns", "instructions", "l1d_misses", "walk_mean_ns", "spread", "overflow_lines")
+METRICS = (
+    "cycles",
+    "ns",
+    "instructions",
+    "l1d_misses",
+    "walk_mean_ns",
+    "spread",
+    "overflow_lines",
+    "expected_misses",
+    "modelled_loads",
+    "modelled_misses",
+)
 ALPHA = 0.05
 
 
@@ -108,6 +119,8 @@ def compare(a: pd.DataFrame, b: pd.DataFrame) -> Comparison:
         raise AuditlensError("the two groups have no measurement in common")
     measured = [change.metric for change in changes]
     cost = "cycles" if {cost_column(side)[0] for side in sides} == {"cycles"} else "ns"
+    if cost not in measured and "modelled_misses" in measured:
+        cost = "modelled_misses"
     return Comparison(
         cost if cost in measured else None, next(iter(clocks), None), changes, warnings
     )

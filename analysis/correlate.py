@@ -11,8 +11,8 @@ import pandas as pd
 from scipy import stats
 
 GROUP_BY = ("kernel", "cpu", "rules", "label", "clock")
-PREDICTORS = ("spread", "l1d_misses", "overflow_lines")
-OF_LAYOUT = ("spread", "overflow_lines")
+PREDICTORS = ("spread", "l1d_misses", "overflow_lines", "expected_misses")
+OF_LAYOUT = ("spread", "overflow_lines", "expected_misses")
 MIN_BOOTS = 8  # below this, one odd boot decides the result
 SMALL_EFFECT = 0.3  # an interval inside +-0.3 that holds zero counts as no effect
 NEGLIGIBLE_EFFECT = 0.1  # and so does any interval inside +-0.1
@@ -20,7 +20,9 @@ Z_95, Z_POWER_80 = float(stats.norm.ppf(0.975)), float(stats.norm.ppf(0.8))
 
 Group = dict[str, "str | None"]
 CorrelationVerdict = Literal["correlated", "no-effect", "too-few", "undefined"]
-CostSource = Literal["hardware counter", "wall clock", "emulated", "replayed", "as given"]
+CostSource = Literal[
+    "hardware counter", "wall clock", "emulated", "replayed", "modelled", "as given"
+]
 
 
 @dataclass(frozen=True)
@@ -121,9 +123,14 @@ def cost_column(boots: pd.DataFrame) -> tuple[str, CostSource]:
 
 
 def correlate(boots: pd.DataFrame) -> list[Pair]:
-    """Cost against each predictor, within each group; and replayed time, where there is any."""
+    """Cost against each predictor, within each group; and so for replays and modelled misses."""
     pairs: list[Pair] = []
     for group, part in groups(boots):
+        if "modelled_misses" in part and part["modelled_misses"].count():
+            of_layout = (x for x in OF_LAYOUT if x in part)
+            pairs += (
+                correlate_pair(part, x, "modelled_misses", "modelled", group) for x in of_layout
+            )
         if "replayed_ns" in part:
             pairs += (correlate_pair(part, x, "replayed_ns", "replayed", group) for x in OF_LAYOUT)
         pairs += (

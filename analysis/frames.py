@@ -11,20 +11,41 @@ import pandas as pd
 
 from auditlens.analysis.records import Paths, read_records
 from auditlens.analysis.schema import Record
-from auditlens.analysis.skew import analyse_record, record_addresses, record_geometries
+from auditlens.analysis.skew import Skew, analyse_record, record_addresses, record_geometries
 
 ReplayedTimes = Mapping[str, tuple[float, float]]  # by path: ns as recorded, and ns when even
 
 PER_CALL = ("ns", "cycles", "instructions", "l1d_misses")
 SKEW = ("entries", "spread", "spread_best", "spread_random", "overflow_lines", "capacity")
+ROOM = ("total_room", "expected_misses", "expected_misses_second_line")
+MODELLED = ("modelled_loads", "modelled_misses", "modelled_misses_second_line")
 LATENCY = ("samples", "preempted", "mean_ns", "p50_ns", "p90_ns", "p99_ns", "max_ns")
-_NUMERIC = (*PER_CALL, *SKEW, "fullest_set", "walk_mean_ns")
+_NUMERIC = (*PER_CALL, *SKEW, "fullest_set", "walk_mean_ns", *ROOM, *MODELLED)
 
 
 def _walk_mean_ns(record: Record) -> float | None:
     """Where the whole exit hook was timed, the walk's own time is unknown."""
     latency = record["latency"]
     return latency["mean_ns"] if latency and latency.get("timed") != "exit hook" else None
+
+
+def _room(skew: Skew | None) -> dict[str, float | None]:
+    if not skew:
+        return dict.fromkeys(ROOM)
+    second = skew.second_line.expected_misses if skew.second_line else None
+    return dict(zip(ROOM, (skew.total_room, skew.expected_misses, second)))
+
+
+def _modelled(record: Record) -> dict[str, float | None]:
+    """They have columns of their own, so that none is ever taken for a hardware count."""
+    calls = record["cache_model"]["workloads"] if "cache_model" in record else []
+    by_name = {call["workload"]: call for call in calls}
+    getpid, getcpu = by_name.get("getpid"), by_name.get("getcpu")
+    return {
+        "modelled_loads": getpid["loads"] if getpid else None,
+        "modelled_misses": getpid["misses"] if getpid else None,
+        "modelled_misses_second_line": getcpu["misses"] if getcpu else None,
+    }
 
 
 def _boot_row(path: str, record: Record) -> dict[str, Any]:
@@ -46,6 +67,8 @@ def _boot_row(path: str, record: Record) -> dict[str, Any]:
         "fullest_set": max(skew.histogram) if skew else None,
         "walk_mean_ns": _walk_mean_ns(record),
         **{name: bench["per_call"].get(name) if bench else None for name in PER_CALL},
+        **_room(skew),
+        **_modelled(record),
     }
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 from auditlens.analysis.addresses import parse_addresses
 from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.geometry import Geometry
 from auditlens.analysis.inputs import input_name, read_input
 from auditlens.analysis.schema import Record
 from auditlens.analysis.skew import (
-    Geometry,
     Skew,
     analyse_layout,
     analyse_record,

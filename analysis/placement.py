@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from auditlens.analysis.skew import Geometry, analyse_layout, even_counts
+from auditlens.analysis.geometry import Geometry
+from auditlens.analysis.skew import Skew, analyse_layout
 
 
 class _Buffer:
@@ -47,11 +48,29 @@ def recorded_positions(addresses: Sequence[int], geometry: Geometry, entry_size:
     return positions
 
 
-def even_positions(positions: Sequence[int], geometry: Geometry, entry_size: int) -> list[int]:
+def _level(skew: Skew, competing: Sequence[int]) -> dict[int, int]:
+    """Entries for each set, so that with their competing lines all are about equally full."""
+    counts = dict.fromkeys(sorted(skew.reachable_sets, key=lambda i: -skew.histogram[i]), 0)
+    for _ in range(skew.entries):
+        counts[min(counts, key=lambda index: counts[index] + competing[index])] += 1
+    return counts
+
+
+def competing_positions(competing: Sequence[int], geometry: Geometry, after: int) -> list[int]:
+    """So many lines in each set, on pages of their own past the position `after`."""
+    span = _span(geometry)
+    return [
+        (after // span + 1 + page) * span + index * geometry.line
+        for index, lines in enumerate(competing)
+        for page in range(lines)
+    ]
+
+
+def even_positions(
+    positions: Sequence[int], geometry: Geometry, entry_size: int, competing: Sequence[int] = ()
+) -> list[int]:
     """Level the sets by moving as few entries as possible, so that little else differs."""
-    skew = analyse_layout(positions, geometry)
-    fullest_first = sorted(skew.reachable_sets, key=lambda index: -skew.histogram[index])
-    room = dict(zip(fullest_first, even_counts(len(positions), len(fullest_first))))
+    room = _level(analyse_layout(positions, geometry), competing or [0] * geometry.sets)
     buffer = _Buffer(_span(geometry), entry_size)
     even, surplus = list(positions), []
     for index, position in enumerate(positions):

@@ -210,8 +210,18 @@ class Measured(_MeasuredDetails):
     not_measured: dict[str, str]
 
 
+class LayoutCost(TypedDict):
+    """What this boot's layout costs this workload. All but the last figure are modelled."""
+
+    verdict: str
+    expected_misses: float  # per call, over the calls that were seen, or else of the worst kind
+    cpu_percent: Optional[float]  # of busy CPU time
+    most_cpu_percent: Optional[float]  # the whole walk's measured share, which holds those misses
+
+
 class _VerdictDetails(TypedDict, total=False):
     culprit: Culprit
+    layout_cost: Optional[LayoutCost]
 
 
 class Verdict(_VerdictDetails):

@@ -11,15 +11,16 @@ from typing import Any, Union, cast
 import msgspec
 
 from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.geometry import Geometry
 from auditlens.analysis.inputs import input_name, read_input
-from auditlens.analysis.schema import FORMAT, MAX_ENTRIES, Record
-from auditlens.analysis.skew import Geometry
+from auditlens.analysis.schema import FORMAT, MAX_ENTRIES, Competitors, Record
 
 Paths = Union[str, Path, Iterable[Union[str, Path]]]
 
 _ADDRESS = re.compile(r"0x[0-9a-f]{1,16}")
 _MASK = re.compile(r"0x[0-9a-f]{1,512}")
 _LARGEST_NUMBER = 1e20
+_MOST_TASKS_OR_MEMBERS = 256
 
 
 class NewerFormatError(AuditlensError):
@@ -36,11 +37,25 @@ def _check_numbers(value: Any) -> None:
         raise ValueError("a number is out of range")
 
 
+def _competing_addresses(competitors: Competitors) -> list[str]:
+    addresses = [*(competitors["shared"] or {}).values(), *competitors["fields"]]
+    if tasks := competitors["tasks"]:
+        addresses += (address for task in tasks["addresses"] for address in task)
+        members = len(tasks["task_offsets"]) + len(tasks["context_offsets"] or [])
+        if not tasks["addresses"] or max(len(tasks["addresses"]), members) > _MOST_TASKS_OR_MEMBERS:
+            raise ValueError("the busy tasks are impossible")
+        if not all(2 <= len(task) <= _MOST_TASKS_OR_MEMBERS for task in tasks["addresses"]):
+            raise ValueError("a busy task lacks its addresses")
+    return addresses
+
+
 def _check_values(record: Record) -> None:
     entries = record["entries"] or []
     if len(entries) > MAX_ENTRIES:
         raise ValueError(f"more than {MAX_ENTRIES:,} entries")
     addresses = [*(entry["address"] for entry in entries), record["context"] or "0x0"]
+    if "competitors" in record:
+        addresses += _competing_addresses(record["competitors"])
     if not all(map(_ADDRESS.fullmatch, addresses)):
         raise ValueError("an address is not hexadecimal")
     if not all(_MASK.fullmatch(entry["mask"]) for entry in entries):

@@ -20,6 +20,7 @@ class Replay:
     skew: Skew  # on the CPU that replayed it
     cpu: str
     warnings: list[str]
+    competing_lines: int  # that were read beside the entries, for the rest of a syscall
 
     @property
     def extra_ns(self) -> float:
@@ -38,6 +39,8 @@ class Replay:
             "syscall": self.syscall,
             "entries": self.skew.entries,
             "overflow_lines": self.skew.overflow_lines,
+            "competing_lines": self.competing_lines,
+            "expected_misses": self.skew.expected_misses_of(self.syscall),
             "cpu": self.cpu,
             "geometry": asdict(self.skew.geometry),
             "warnings": self.warnings,

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Optional, TypedDict
 from auditlens.analysis.profile_schema import Profile, WayTaken
 
 if TYPE_CHECKING:
-    from auditlens.analysis.terms import Clock, HeadSource, ProbeKind, Timed
+    from auditlens.analysis.terms import Clock, HeadSource, ProbeKind, StackKind, Timed
 else:  # files are checked against these types too, and a later release may store other words
-    Clock = HeadSource = ProbeKind = Timed = str
+    Clock = HeadSource = ProbeKind = StackKind = Timed = str
 
 FORMAT = 1
 MAX_ENTRIES = 16384
+DRAWN_LABEL, PLACED_LABEL = "drawn", "placed"  # that `lab run --place` adds
+PROCESSES_SEARCHED = 8192  # for the busy tasks
 
 
 class Kernel(TypedDict):
@@ -76,6 +78,21 @@ class Entry(TypedDict):
     mask: str
 
 
+class BusyTasks(TypedDict):
+    addresses: list[list[str]]  # for each: its task_struct, its audit_context, and single lines
+    task_offsets: list[int]  # of the members that every syscall touches
+    context_offsets: Optional[list[int]]
+
+
+class Competitors(TypedDict):
+    """What else every syscall keeps in the cache. For a null, the verdict takes a reserve."""
+
+    shared: Optional[dict[str, str]]  # kernel variables and per-CPU data, by name
+    stack: Optional[StackKind]
+    fields: list[str]  # each entry's array of them
+    tasks: Optional[BusyTasks]
+
+
 class LoadedRules(TypedDict):
     digest: str
     loaded: list[str]
@@ -119,6 +136,31 @@ class Bench(TypedDict):
     per_call: dict[str, Optional[float]]  # ns, cycles, l1d_misses and other counters
 
 
+class ModelledCall(TypedDict):
+    """The figures are per call."""
+
+    workload: str
+    syscall: int
+    loads: float
+    misses: float
+    misses_by_set: list[float]
+
+
+class CacheModel(TypedDict):
+    source: str  # "modelled"
+    processes: int
+    workloads: list[ModelledCall]
+
+
+class Placing(TypedDict):
+    """What `rules load` said that it did."""
+
+    placed: bool
+    reason: Optional[str]
+    config_change_records: int
+    seconds: float
+
+
 class Churn(TypedDict):
     seed: int
     objects: int
@@ -127,6 +169,8 @@ class Churn(TypedDict):
 
 class _OptionalLabParts(TypedDict, total=False):
     churn: Churn
+    draw: int
+    placing: Placing
 
 
 class Lab(_OptionalLabParts):
@@ -139,6 +183,8 @@ class Lab(_OptionalLabParts):
 class _OptionalParts(TypedDict, total=False):
     auditctl: str  # its version
     collector: Collector
+    competitors: Competitors
+    cache_model: CacheModel
     lab: Lab
     profile: Profile
     way: WayTaken

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from typing import Any, Literal
 
-from auditlens.analysis.errors import AuditlensError
-from auditlens.analysis.schema import Cache, Record, StructOffsets
+from auditlens.analysis.geometry import Geometry
+from auditlens.analysis.room import BAD_MISSES, Competition, CompetitorsSource, competition
+from auditlens.analysis.schema import Cache, Competitors, Record, StructOffsets
 
 # For bare addresses, which come without BTF. It holds from Linux 5.10 to 7.x, on 64-bit CPUs.
 USUAL_STRUCT: StructOffsets = {
@@ -18,54 +19,11 @@ USUAL_STRUCT: StructOffsets = {
     "context_size": None,
     "context_major": None,
 }
-ENTRY_ALIGNMENT = 512  # of the slab objects that hold that struct
 HIGHEST_SYSCALL = 511
+_SET_BY_ALL = 2031  # a bit of the mask that no syscall has, so that only `-S all` sets it
 
-LayoutVerdict = Literal["empty", "fits", "overflow", "over-capacity"]
+LayoutVerdict = Literal["empty", "fits", "crowded", "overflow", "over-capacity"]
 OffsetsSource = Literal["btf", "headers", "assumed"]
-
-
-@dataclass(frozen=True)
-class Geometry:
-    sets: int = 64
-    ways: int = 8
-    line: int = 64
-    page_size: int = 4096
-
-    def __post_init__(self) -> None:
-        if not (
-            1 <= self.sets <= 4096 and 1 <= self.ways <= 64 and self.line in (16, 32, 64, 128, 256)
-        ):
-            raise AuditlensError(
-                f"no L1d has {self}",
-                "give 1-4096 sets, 1-64 ways and a line of 16, 32, ... 256 bytes",
-            )
-        if not 4096 <= self.page_size <= 65536 or self.page_size & (self.page_size - 1):
-            raise AuditlensError(f"no page has {self.page_size} bytes")
-
-    def __str__(self) -> str:
-        return f"{self.sets} sets x {self.ways} ways, {self.line}-byte lines"
-
-    def set_of(self, address: int) -> int:
-        return address // self.line % self.sets
-
-    def reachable_sets(self, alignment: int = ENTRY_ALIGNMENT, first: int = 0) -> list[int]:
-        """The sets that objects can start in, if they lie `alignment` apart from `first` on."""
-        step = math.gcd(max(alignment // self.line, 1), self.sets)
-        return list(range(self.set_of(first) % step, self.sets, step))
-
-    def capacity(self, alignment: int = ENTRY_ALIGNMENT) -> int:
-        """How many entries fit if they are spread evenly. A longer list always overflows."""
-        return len(self.reachable_sets(alignment)) * self.ways
-
-    def histogram(self, addresses: Iterable[int]) -> list[int]:
-        counts = [0] * self.sets
-        for address in addresses:
-            counts[self.set_of(address)] += 1
-        return counts
-
-    def overflow(self, histogram: Iterable[int]) -> int:
-        return sum(count - self.ways for count in histogram if count > self.ways)
 
 
 @dataclass(frozen=True)
@@ -88,6 +46,8 @@ class SecondLine:
     from_syscall: int
     histogram: list[int]  # of both lines
     overflow_lines: int
+    expected_misses: float  # per call, modelled
+    verdict: LayoutVerdict
 
 
 @dataclass(frozen=True)
@@ -107,26 +67,45 @@ class Skew:
     context_set: int | None
     offsets_source: OffsetsSource
     uncertain: bool  # the set index reaches above the page offset
+    competing_lines: list[float]  # that the rest of a syscall keeps in each set, on average
+    competitors_source: CompetitorsSource
+    room: list[int]  # for entries, in each set
+    total_room: int  # the most entries that any layout could fit
+    crowded_sets: list[OverflowingSet]  # those with more entries than room
+    expected_misses: float  # per call below the second line, modelled
+    verdict: LayoutVerdict
     locked: bool = False  # by -e 2, so that the layout stays until the next boot
 
+    def expected_misses_of(self, syscall: int) -> float:
+        if self.second_line and syscall >= self.second_line.from_syscall:
+            return self.second_line.expected_misses
+        return self.expected_misses
+
     @property
-    def verdict(self) -> LayoutVerdict:
-        if not self.entries:
-            return "empty"
-        if self.entries > self.capacity:
-            return "over-capacity"
-        return "overflow" if self.overflow_lines else "fits"
+    def most_expected_misses(self) -> float:
+        """Of a call on either side of the second line."""
+        return max(self.expected_misses, self.expected_misses_of(HIGHEST_SYSCALL))
+
+    @property
+    def crowds_any_call(self) -> bool:
+        verdicts = {self.verdict, self.second_line.verdict if self.second_line else "fits"}
+        return not verdicts <= {"empty", "fits"}
 
     def as_json(self) -> dict[str, Any]:
         fields = asdict(self)
         fields["layout_source"] = fields.pop("offsets_source")  # the released name
-        return {"verdict": self.verdict, **fields}
+        return {"verdict": self.verdict, **fields, "expected_misses_source": "modelled"}
 
 
-def how_to_redraw(locked: bool) -> str:
+def how_to_cure(skew: Skew, locked: bool) -> str:
+    if skew.entries > skew.total_room:
+        return f"There is room for {skew.total_room} entries at most, so shorten the list."
     if locked:
-        return "The rules are locked (-e 2), so only a reboot draws a new layout."
-    return "Reloading the rules draws a new layout."
+        return (
+            "The rules are locked (-e 2), so only a reboot changes the layout. Before it, run"
+            " `auditlens service --install --load`, so that every boot places them well."
+        )
+    return "`auditlens rules load` loads the same rules into sets that have room."
 
 
 def is_locked(record: Record) -> bool:
@@ -176,16 +155,70 @@ def _alignment(heads: Sequence[int], entry_size: int) -> int:
     return math.gcd(next_power_of_two, *(head - heads[0] for head in heads))
 
 
-def _second_line(
-    addresses: Sequence[int], geometry: Geometry, struct: StructOffsets
-) -> SecondLine | None:
-    node, mask, line = struct["offsets"]["list"], struct["offsets"]["mask"], geometry.line
+def _verdict(entries: int, capacity: int, overflow_lines: int, misses: float) -> LayoutVerdict:
+    if not entries:
+        return "empty"
+    if entries > capacity:
+        return "over-capacity"
+    if overflow_lines:
+        return "overflow"
+    return "crowded" if misses >= BAD_MISSES else "fits"
+
+
+def first_syscall_of_second_line(geometry: Geometry, struct: StructOffsets) -> int | None:
+    node, mask = struct["offsets"]["list"], struct["offsets"]["mask"]
     for syscall in range(0, HIGHEST_SYSCALL, 32):
-        word = mask + syscall // 8
-        if word // line != node // line:
-            both = geometry.histogram(a + offset for a in addresses for offset in (node, word))
-            return SecondLine(syscall, both, geometry.overflow(both))
+        if (mask + syscall // 8) // geometry.line != node // geometry.line:
+            return syscall
     return None
+
+
+def covers_every_call(mask: int) -> bool:
+    return bool(mask >> _SET_BY_ALL & 1)
+
+
+def offsets_read(struct: StructOffsets, syscall: int, covered: bool) -> list[int]:
+    """What the walk reads of an entry. It reads more of one whose rule covers the call."""
+    offsets = struct["offsets"]
+    read = [offsets["list"], offsets["mask"] + syscall // 8]
+    if covered:
+        read += (offsets[name] for name in ("prio", "field_count", "fields") if name in offsets)
+    return read
+
+
+def walked_lines(
+    addresses: Sequence[int],
+    covers: Sequence[bool],
+    syscall: int,
+    geometry: Geometry,
+    struct: StructOffsets,
+) -> list[int]:
+    """How many of the entries' lines one syscall reads, in each set."""
+    passed, evaluated = (offsets_read(struct, syscall, covered) for covered in (False, True))
+    lines = {
+        (address + offset) // geometry.line
+        for address, covered in zip(addresses, covers)
+        for offset in (evaluated if covered else passed)
+    }
+    return geometry.histogram(line * geometry.line for line in lines)
+
+
+def _second_line(
+    addresses: Sequence[int],
+    covers: Sequence[bool],
+    capacity: int,
+    struct: StructOffsets,
+    others: Competition,
+) -> SecondLine | None:
+    geometry = others.geometry
+    if (syscall := first_syscall_of_second_line(geometry, struct)) is None:
+        return None
+    read = offsets_read(struct, syscall, covered=False)
+    both = geometry.histogram(address + offset for address in addresses for offset in read)
+    overflow = geometry.overflow(both)
+    misses = others.expected_misses(walked_lines(addresses, covers, syscall, geometry, struct))
+    verdict = _verdict(len(addresses), capacity, overflow, misses)
+    return SecondLine(syscall, both, overflow, misses, verdict)
 
 
 def _source_of(struct: StructOffsets | None) -> OffsetsSource:
@@ -200,34 +233,55 @@ def analyse_layout(
     struct_offsets: StructOffsets | None = None,
     rules: Sequence[str] | None = None,
     context: int | None = None,
+    masks: Sequence[int] | None = None,
+    competitors: Competitors | None = None,
 ) -> Skew:
-    """The skew of entries at `addresses`, given in walk order."""
+    """The skew of entries at `addresses`, given in walk order.
+
+    Its misses are those of a call that does next to nothing, and that no rule names. So only the
+    rules whose `masks` cover every call are evaluated.
+    """
     struct = struct_offsets or USUAL_STRUCT
     heads = [address + struct["offsets"]["list"] for address in addresses]
     histogram = geometry.histogram(heads)
     alignment = _alignment(heads, struct["entry_size"])
     reachable = geometry.reachable_sets(alignment, heads[0] if heads else 0)
-    crowded = {index: list[Member]() for index in reachable if histogram[index] > geometry.ways}
+    capacity, overflow = geometry.capacity(alignment), geometry.overflow(histogram)
+    covers = [covers_every_call(mask) for mask in masks] if masks else [False] * len(heads)
+    others = competition(geometry, competitors, covers)
+    misses = others.expected_misses(walked_lines(addresses, covers, 0, geometry, struct))
+
+    crowded = {
+        index: list[Member]() for index in reachable if histogram[index] > others.room[index]
+    }
     for index, head in enumerate(heads):
         if (members := crowded.get(geometry.set_of(head))) is not None:
             offset = addresses[index] % geometry.page_size
             members.append(Member(index + 1, offset, rules[index] if rules else None))
+    crowded_sets = [OverflowingSet(*item) for item in crowded.items()]
     return Skew(
         entries=len(heads),
         geometry=geometry,
         histogram=histogram,
         reachable_sets=reachable,
-        capacity=geometry.capacity(alignment),
+        capacity=capacity,
         spread=spread_of([histogram[index] for index in reachable]),
         spread_best=spread_of(even_counts(len(heads), len(reachable))),
         spread_random=random_spread(len(heads), len(reachable)),
-        overflow_lines=geometry.overflow(histogram),
+        overflow_lines=overflow,
         overflow_chance=overflow_chance(len(heads), len(reachable), geometry.ways),
-        overflowing_sets=[OverflowingSet(*item) for item in crowded.items()],
-        second_line=_second_line(addresses, geometry, struct),
+        overflowing_sets=[found for found in crowded_sets if len(found.members) > geometry.ways],
+        second_line=_second_line(addresses, covers, capacity, struct, others),
         context_set=geometry.set_of(context + (struct["context_major"] or 0)) if context else None,
         offsets_source=_source_of(struct_offsets),
         uncertain=geometry.sets * geometry.line > geometry.page_size,
+        competing_lines=others.mean_lines,
+        competitors_source=others.source,
+        room=others.room,
+        total_room=others.total_room(reachable),
+        crowded_sets=crowded_sets,
+        expected_misses=misses,
+        verdict=_verdict(len(heads), capacity, overflow, misses),
     )
 
 
@@ -258,6 +312,8 @@ def analyse_record(record: Record, geometry: Geometry | None = None) -> Skew | N
         record["layout"],
         [entry["rule"] for entry in record["entries"]],
         int(record["context"], 16) if record["context"] else None,
+        [int(entry["mask"], 16) for entry in record["entries"]],
+        record.get("competitors"),
     )
     if "collector" in record and record["collector"]["types"] == "assumed":
         skew = replace(skew, offsets_source="assumed")

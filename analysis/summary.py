@@ -11,11 +11,19 @@ from typing import Any
 
 import pandas as pd
 
-from auditlens.analysis.correlate import Pair, correlate
+from auditlens.analysis.advice import Cure, Step, find_cure, lacks_room, steps_for
+from auditlens.analysis.correlate import Group, Pair, correlate
 from auditlens.analysis.fleet import Fleet, rank_hosts
 from auditlens.analysis.frames import ReplayedTimes, boots_frame
-from auditlens.analysis.schema import Record
+from auditlens.analysis.profile.findings import layout_cost
+from auditlens.analysis.profile_schema import LayoutCost
+from auditlens.analysis.schema import PLACED_LABEL, Record
 from auditlens.analysis.skew import analyse_record
+
+
+def worst_first(boots: pd.DataFrame) -> pd.DataFrame:
+    order = ["overflow_lines", "expected_misses", "spread"]
+    return boots.sort_values(order, ascending=False, kind="stable")
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,22 @@ class Summary:
     def latest_profiled(self) -> Record | None:
         profiled = (record for record in self.records.values() if "profile" in record)
         return max(profiled, key=lambda record: record["recorded_at"], default=None)
+
+    @property
+    def layout_cost(self) -> LayoutCost | None:
+        """To the workload of the latest profile."""
+        profiled = self.latest_profiled
+        if profiled and (skew := analyse_record(profiled)) and skew.entries:
+            return layout_cost(profiled["profile"], skew)
+        return None
+
+    @cached_property
+    def cure(self) -> Cure | None:
+        return find_cure(self.records, self.boots)
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return steps_for(self.records, self.boots, self.latest_profiled)
 
     @cached_property
     def fleet(self) -> Fleet:
@@ -52,6 +76,24 @@ class Summary:
         return int((self.boots["overflow_lines"] > 0).sum())
 
     @property
+    def crowded(self) -> int:
+        """The number of records in which some syscall lacks room, or a set overflows."""
+        return int(lacks_room(self.boots).sum())
+
+    @property
+    def telling_pairs(self) -> list[Pair]:
+        """Those that say something, but for the placed layouts', which hardly vary."""
+        return [
+            pair
+            for pair in self.pairs
+            if pair.verdict != "undefined" and not self.is_cured(pair.group)
+        ]
+
+    def is_cured(self, group: Group) -> bool:
+        """Is this a group of the layouts that `rules load` made?"""
+        return bool(self.cure) and (group.get("label") or "").endswith(PLACED_LABEL)
+
+    @property
     def without_layout(self) -> int:
         return int(self.boots["overflow_lines"].isna().sum())
 
@@ -61,16 +103,20 @@ class Summary:
             record = self.records[boot["path"]]
             skew = analyse_record(record)
             boot["histogram"] = skew.histogram if skew else None
+            boot["room"] = skew.room if skew else None
             boot["profile"] = record.get("profile")
             boot["not_measured"] = record["not_measured"]
         return {
             "boots": boots,
             "pairs": [asdict(pair) for pair in self.pairs],
             "fleet": asdict(self.fleet),
+            "steps": [asdict(step) for step in self.steps],
+            "layout_cost": self.layout_cost,
+            "cure": asdict(self.cure) if self.cure else None,
         }
 
 
 def summarise(records: Mapping[str, Record], replayed: ReplayedTimes | None = None) -> Summary:
     boots = boots_frame(records, replayed)
-    boots = boots.sort_values(["overflow_lines", "spread"], ascending=False, kind="stable")
+    boots = worst_first(boots)
     return Summary(records, boots, correlate(boots))

@@ -14,7 +14,16 @@ import pandas as pd
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.inputs import input_name, read_input
 
-NUMBERS = ("cycles", "ns", "instructions", "spread", "l1d_misses", "overflow_lines")
+NUMBERS = (
+    "cycles",
+    "ns",
+    "instructions",
+    "spread",
+    "l1d_misses",
+    "overflow_lines",
+    "expected_misses",
+    "modelled_misses",
+)
 TEXTS = ("kernel", "cpu", "rules", "label", "clock", "boot_id", "layout", "host")
 ALIASES = {"l1_dcache_load_misses": "l1d_misses", "overflow": "overflow_lines"}
 MISSING = frozenset(

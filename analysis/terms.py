@@ -9,6 +9,7 @@ Timed = Literal["walk", "exit hook"]
 BackendName = Literal["libbpf", "bcc"]
 BackendChoice = Literal["auto", "libbpf", "bcc"]
 HeadSource = Literal["kallsyms", "probe argument", "rule pointer"]
+StackKind = Literal["fixed", "random", "not random"]  # the first is of kernels that cannot shift it
 CheckStatus = Literal["ok", "warn", "fail", "skipped"]
 
 RuleAction = Literal["always", "never"]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import random
 
-from auditlens.analysis.skew import Geometry, even_counts
+from auditlens.analysis.geometry import Geometry
+from auditlens.analysis.skew import even_counts
 from auditlens.bench.replay import Walk, replay, replay_cpu
 from auditlens.host.facts import l1d_geometry
 from benchmarks.harness import Figure

@@ -63,6 +63,25 @@ struct audit_context {
 	u64 prio; /* of the best rule that has matched this syscall so far */
 	int name_count;
 	struct list_head names_list;
+	void *aux;
+	struct list_head killed_trees;
+	int fds[2];
+};
+
+struct upid {
+	int nr;
+};
+
+struct pid {
+	struct upid numbers[1];
+};
+
+struct signal_struct {
+	struct pid *pids[4];
+};
+
+union rcu_special {
+	u32 s;
 };
 
 struct task_struct {
@@ -75,11 +94,20 @@ struct task_struct {
 	struct list_head tasks;
 	struct task_struct *group_leader;
 	struct audit_context *audit_context;
+	u64 stime;
+	void *cred;
+	void *signal;
+	void *thread_pid;
+	int rcu_read_lock_nesting;
+	union rcu_special rcu_read_unlock_special;
+	u32 kstack_offset;
 };
 
 #pragma clang attribute pop
 
 #define OFFSET_OF(type, member) __builtin_preserve_field_info(((type *)0)->member, BPF_FIELD_BYTE_OFFSET)
+#define OFFSET_IF_ANY(type, member) \
+	(bpf_core_field_exists(((type *)0)->member) ? OFFSET_OF(type, member) : 0)
 #define CONTEXT_OFFSET(member) OFFSET_OF(struct audit_context, member)
 #define CONTEXT_SIZE bpf_core_type_size(struct audit_context)
 #define READ_CONTEXT BPF_CORE_READ

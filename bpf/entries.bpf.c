@@ -15,6 +15,7 @@
 struct entry {
 	u64 address;
 	u64 prio;
+	u64 fields;
 	u32 action;
 	u32 field_count;
 	u32 mask[AUDIT_MASK_WORDS];
@@ -22,7 +23,10 @@ struct entry {
 };
 
 struct process {
+	u64 task;
 	u64 context;
+	u64 system_ns;
+	u64 id_lines[3]; /* what is read to find a task's process id, as audit does on every call */
 	u32 pid;
 	u32 is_user;
 };
@@ -50,6 +54,9 @@ struct kernel_offsets {
 	u32 fields;
 	u32 rule_list;
 	u32 prio;
+	/* Members that every syscall touches. One that this kernel lacks is given as 0. */
+	u32 busy_in_task[7];
+	u32 busy_in_context[6];
 };
 
 DEFINE_MAP(exchange, MAP_ARRAY, struct exchange, 1);
@@ -69,6 +76,25 @@ static __always_inline u64 advance(struct exchange *io)
 
 	io->cursor = (u64)BPF_CORE_READ(node, next);
 	return io->cursor == io->head ? 0 : io->cursor;
+}
+
+static __always_inline void note_busy_members(struct kernel_offsets *out)
+{
+	out->busy_in_task[0] = OFFSET_OF(struct task_struct, audit_context);
+	out->busy_in_task[1] = OFFSET_OF(struct task_struct, cred);
+	out->busy_in_task[2] = OFFSET_OF(struct task_struct, signal);
+#ifndef WITH_BCC /* it cannot ask whether a member exists, and no header has audit_context */
+	out->busy_in_task[3] = OFFSET_IF_ANY(struct task_struct, thread_pid);
+	out->busy_in_task[4] = OFFSET_IF_ANY(struct task_struct, rcu_read_lock_nesting);
+	out->busy_in_task[5] = OFFSET_IF_ANY(struct task_struct, rcu_read_unlock_special);
+	out->busy_in_task[6] = OFFSET_IF_ANY(struct task_struct, kstack_offset);
+	out->busy_in_context[0] = OFFSET_OF(struct audit_context, prio);
+	out->busy_in_context[1] = OFFSET_OF(struct audit_context, name_count);
+	out->busy_in_context[2] = OFFSET_OF(struct audit_context, arch);
+	out->busy_in_context[3] = OFFSET_IF_ANY(struct audit_context, aux);
+	out->busy_in_context[4] = OFFSET_IF_ANY(struct audit_context, killed_trees);
+	out->busy_in_context[5] = OFFSET_IF_ANY(struct audit_context, fds);
+#endif
 }
 
 SEC("raw_tp/task_rename")
@@ -91,6 +117,7 @@ int read_offsets(void *ctx)
 	out->fields = OFFSET_OF(struct audit_entry, rule.fields);
 	out->rule_list = OFFSET_OF(struct audit_entry, rule.list);
 	out->prio = OFFSET_OF(struct audit_entry, rule.prio);
+	note_busy_members(out);
 	return 0;
 }
 
@@ -112,6 +139,7 @@ int read_entries(void *ctx)
 		entry = (struct audit_entry *)(node - io->link_offset);
 		out->address = (u64)entry;
 		out->prio = BPF_CORE_READ(entry, rule.prio);
+		out->fields = (u64)BPF_CORE_READ(entry, rule.fields);
 		out->action = BPF_CORE_READ(entry, rule.action);
 		out->field_count = BPF_CORE_READ(entry, rule.field_count);
 		bpf_core_read(out->mask, sizeof(out->mask), &entry->rule.mask);
@@ -137,7 +165,16 @@ int read_processes(void *ctx)
 		if (!node)
 			break;
 		task = (struct task_struct *)(node - OFFSET_OF(struct task_struct, tasks));
+		out->task = (u64)task;
 		out->context = (u64)BPF_CORE_READ(task, audit_context);
+		out->system_ns = BPF_CORE_READ(task, stime);
+#ifndef WITH_BCC
+		if (bpf_core_field_exists(task->thread_pid)) { /* from Linux 4.19 */
+			out->id_lines[0] = (u64)BPF_CORE_READ(task, signal) + OFFSET_OF(struct signal_struct, pids[1]);
+			out->id_lines[1] = (u64)BPF_CORE_READ(task, thread_pid);
+			out->id_lines[2] = out->id_lines[1] + OFFSET_OF(struct pid, numbers);
+		}
+#endif
 		out->pid = BPF_CORE_READ(task, tgid);
 		out->is_user = BPF_CORE_READ(task, mm) != 0;
 		io->count = i + 1;

@@ -39,7 +39,15 @@ groups:
           severity: info
         annotations:
           summary: This boot drew a layout that overflows a cache set
-          description: "A reboot draws again. `auditlens replay` says what the layout costs."
+          description: "`auditlens top` says what it costs, and `auditlens rules load` cures it."
+      - alert: AuditLayoutCrowded
+        expr: max without (mask_line) (auditlens_cache_expected_misses) >= 4 and auditlens_cache_overflow_lines == 0
+        for: 1h
+        labels:
+          severity: info
+        annotations:
+          summary: The entries fit the cache's ways, but not beside a syscall's own lines
+          description: "`auditlens top` says what it costs, and `auditlens rules load` cures it."
       - alert: AuditlensBlind
         expr: auditlens_up == 0
         for: 30m

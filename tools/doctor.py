@@ -9,8 +9,8 @@ from functools import cached_property, partial
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.gate.decision import Choice, Way, Wish
+from auditlens.analysis.geometry import Geometry
 from auditlens.analysis.readiness import CheckRow, Readiness, readiness_of
-from auditlens.analysis.skew import Geometry
 from auditlens.analysis.terms import BackendChoice, ProbeKind
 from auditlens.bench.measure import Runner
 from auditlens.gate import Gate, programs, work

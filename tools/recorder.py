@@ -13,7 +13,7 @@ from pathlib import Path
 from auditlens import __version__, store
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.gate.decision import Way, Wish
-from auditlens.analysis.measurements import METRICS
+from auditlens.analysis.measurements import METRICS, Measurement
 from auditlens.analysis.perfstat import PerfStat
 from auditlens.analysis.profile_schema import Profile
 from auditlens.analysis.rules.text import format_rule
@@ -97,15 +97,16 @@ def _add_entries(record: Record, reader: CheckedLists, snapshot: Snapshot) -> No
         reason = record["not_measured"]["context"] = "that takes BPF, which is not in use"
     for name in (key for key, value in reader.struct_offsets.items() if value is None):
         record["not_measured"][f"layout.{name}"] = reason
-    record["entries"] = [
-        {
-            "address": hex(address),
-            "rule": format_rule(rule, platform.machine()),
-            "key": rule.key,
-            "mask": hex(rule.mask),
-        }
-        for address, rule in snapshot.entries
-    ]
+    record["entries"] = snapshot.for_record()
+    record["competitors"] = reader.competitors(len(snapshot.entries))
+    if not record["competitors"]["tasks"]:
+        found_none = "no other process is audited"
+        record["not_measured"]["competitors.tasks"] = (
+            found_none if isinstance(reader, ListReader) else reason
+        )
+    if not record["competitors"]["shared"]:
+        unnamed = "/proc/kallsyms names no data"
+        record["not_measured"].update({"competitors.shared": unnamed, "competitors.stack": unnamed})
 
 
 def _add_latency(record: Record, gate: Gate, reader: ListReader, options: RecordOptions) -> None:
@@ -131,7 +132,10 @@ def _add_bench(record: Record, gate: Gate) -> None:
     if reason:
         record["not_measured"]["bench"] = reason
         return
-    measurement = Runner().measure("getpid")
+    add_measurement(record, Runner().measure("getpid"))
+
+
+def add_measurement(record: Record, measurement: Measurement) -> None:
     record["bench"] = measurement.for_record()
     for metric, reason in measurement.not_measured.items():
         record["not_measured"][f"bench.per_call.{metric}"] = reason
@@ -245,6 +249,12 @@ def _redact(record: Record) -> None:
     for entry in record["entries"] or []:
         entry["address"] = disguise(entry["address"])
     record["context"] = record["context"] and disguise(record["context"])
+    if competitors := record.get("competitors"):
+        competitors["fields"] = list(map(disguise, competitors["fields"]))
+        if shared := competitors["shared"]:
+            competitors["shared"] = {name: disguise(address) for name, address in shared.items()}
+        if tasks := competitors["tasks"]:
+            tasks["addresses"] = [list(map(disguise, task)) for task in tasks["addresses"]]
     record["kernel"]["cmdline"] = None
     record["not_measured"]["kernel.cmdline"] = "redacted"
     record["redacted"] = True

@@ -11,6 +11,7 @@ from typing import Literal
 
 from auditlens.analysis import syscalls
 from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.geometry import Geometry
 from auditlens.analysis.inputs import read_input
 from auditlens.analysis.profile.calls import rates_of
 from auditlens.analysis.rules.auditctl import NEWEST, Version, version_text
@@ -29,7 +30,7 @@ from auditlens.analysis.rules.host import (
 from auditlens.analysis.rules.ruleset import parse_rules
 from auditlens.analysis.rules.text import format_rule
 from auditlens.analysis.schema import Record
-from auditlens.analysis.skew import Geometry, record_geometries
+from auditlens.analysis.skew import record_geometries
 from auditlens.host import facts, netlink, userland
 
 
@@ -54,10 +55,14 @@ class Setting:
     record_name: str | None
 
     @property
-    def capacity(self) -> int:
+    def geometry(self) -> Geometry:
         """Of the host's L1d, or of the usual one where that is unknown."""
         found = record_geometries(self.record) if self.record else [facts.l1d_geometry()]
-        return (next(iter(found), None) or Geometry()).capacity()
+        return next(iter(found), None) or Geometry()
+
+    @property
+    def capacity(self) -> int:
+        return self.geometry.capacity()
 
     @property
     def rates(self) -> Rates | None:

@@ -14,7 +14,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
-from auditlens.analysis.gate.footprint import Footprint
+from auditlens.analysis.gate.footprint import RECORDS_PER_CHANGE, Footprint
 from auditlens.analysis.profile_schema import WayTaken
 from auditlens.analysis.rules.text import format_rule
 from auditlens.analysis.terms import DaemonState
@@ -131,6 +131,22 @@ def bpf_hazard(state: AuditState, footprint: Footprint) -> str | None:
                 f"the backlog holds {limit:,} records, too few for the {footprint.records:,} that"
                 " loading BPF could write"
             )
+    return None
+
+
+def change_hazard(state: AuditState, changes: int) -> str | None:
+    """Why so many changes to the rules could lose a record, or None.
+
+    The loader waits for the backlog to drain as it goes, so only a rate limit counts them all.
+    """
+    status = state.status
+    at_once = (changes if status["rate_limit"] else 1) * RECORDS_PER_CHANGE
+    if lack := lack_of_room(state, at_once):
+        return f"placing would change the rules up to {changes:,} times, and {lack}"
+    if state.under_pressure:
+        return "the backlog is under pressure, and each change to the rules adds to it"
+    if state.panics and 0 < status["backlog_limit"] < SMALL_BACKLOG:
+        return f"a backlog of {status['backlog_limit']:,} records is too small for -f 2"
     return None
 
 

@@ -18,6 +18,7 @@ from auditlens.analysis.rules.model import PERMISSIONS, UNSET, Rule
 AUDIT_BPF = 1334  # the type of the record that each load and unload of a program writes
 RECORDS_PER_CALL = 3  # SYSCALL, PROCTITLE and EOE
 RECORDS_PER_FILE = 4  # CWD and a PATH, and then a second PATH and EXECVE at most
+RECORDS_PER_CHANGE = 6  # of a rule: CONFIG_CHANGE, its call's records, and a watch's CWD and PATH
 
 
 @dataclass(frozen=True)

@@ -7,34 +7,63 @@ from collections.abc import Iterator, Sequence
 from auditlens.analysis import syscalls
 from auditlens.analysis.profile import stall, volume
 from auditlens.analysis.profile.parts import percent_of
-from auditlens.analysis.profile_schema import Finding, Measured
+from auditlens.analysis.profile_schema import Finding, LayoutCost, Measured
 from auditlens.analysis.rules.model import ALL_SYSCALLS, Rule
 from auditlens.analysis.rules.text import format_rule, rule_abi
-from auditlens.analysis.skew import Skew, how_to_redraw
+from auditlens.analysis.skew import Skew, how_to_cure
 from auditlens.analysis.terms import TopVerdict
 
 HOT_SHARE = 0.02  # of the syscalls seen
 NOTABLE_PERCENT = 10  # of busy CPU time
 NOTABLE_CORES = 0.02
+NS_PER_MISS = 3.0  # a load from the L2 less one from the L1d, as `make bench ONLY=replay` finds
 
 
-def _cache(skew: Skew | None, locked: bool) -> Iterator[tuple[str, str]]:
-    if skew and skew.verdict == "over-capacity":
-        yield (
-            "over-capacity",
-            (
-                f"The exit list has {skew.entries:,} entries, and the L1d has room for"
-                f" {skew.capacity}. No layout can fit: shorten it."
-            ),
+def price_sentence(cost: LayoutCost) -> str:
+    misses = f"A syscall misses the L1d about {cost['expected_misses']:.1f} times"
+    if cost["cpu_percent"] is not None:
+        return (
+            f"{misses}, which takes about {cost['cpu_percent']:.2g}% of busy CPU time (modelled)."
         )
-    elif skew and skew.verdict == "overflow":
-        yield (
-            "cache-overflow",
-            (
-                f"This boot's layout overflows the L1d (overflow lines: {skew.overflow_lines})."
-                f" {how_to_redraw(locked)}"
-            ),
+    if cost["most_cpu_percent"] is not None:
+        return (
+            f"{misses} (modelled). That is part of the walk's {cost['most_cpu_percent']:.2g}% of"
+            " busy CPU time."
         )
+    return f"{misses} (modelled)."
+
+
+def layout_cost(measured: Measured, skew: Skew) -> LayoutCost:
+    calls = sum(row["per_s"] for row in measured["syscalls"])
+    misses = sum(
+        row["per_s"] * skew.expected_misses_of(row["number"]) for row in measured["syscalls"]
+    )
+    cores, percent, walking = measured["busy_cores"], None, None
+    if cores:
+        walking = round(percent_of(measured, "walk", "evaluation"), 2)
+        if calls:  # a leading `never` rule ends some walks early, so the model can say too much
+            percent = min(round(100 * misses * NS_PER_MISS / 1e9 / cores, 3), walking)
+    return {
+        "verdict": skew.verdict,
+        "expected_misses": round(misses / calls, 2) if calls else skew.most_expected_misses,
+        "cpu_percent": percent,
+        "most_cpu_percent": walking,
+    }
+
+
+def _cache(measured: Measured, skew: Skew | None) -> Iterator[tuple[str, str]]:
+    if not skew or not skew.crowds_any_call:
+        return
+    price = price_sentence(layout_cost(measured, skew))
+    cure = how_to_cure(skew, measured["backlog"]["locked"])
+    if skew.verdict == "over-capacity":
+        length = f"The exit list has {skew.entries:,} entries, and the L1d has room for"
+        yield "over-capacity", f"{length} {skew.capacity}. {price} No layout can fit: shorten it."
+    elif skew.verdict == "overflow":
+        state = f"This boot's layout overflows the L1d (overflow lines: {skew.overflow_lines})."
+        yield "cache-overflow", f"{state} {price} {cure}"
+    else:
+        yield "cache-crowded", f"This boot's layout crowds the L1d. {price} {cure}"
 
 
 def _collisions(
@@ -111,7 +140,7 @@ def findings(
 ) -> list[Finding]:
     walked = [rule for rule in rules if rule.on_exit_list]
     found = (
-        *_cache(skew, measured["backlog"]["locked"]),
+        *_cache(measured, skew),
         *_collisions(measured, walked, machine),
         *_watches(walked, machine),
         *_queue(measured),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from auditlens.analysis.profile import culprits, stall, volume
 from auditlens.analysis.profile.culprits import HANDFUL, Blame
-from auditlens.analysis.profile.findings import findings
+from auditlens.analysis.profile.findings import findings, layout_cost
 from auditlens.analysis.profile.parts import PARTS, percent_of, samples_of
 from auditlens.analysis.profile.rates import poisson
 from auditlens.analysis.profile.stall import Judgement, after_reboot
@@ -152,6 +152,12 @@ def _decide(measured: Measured, rules: Sequence[Rule], machine: str) -> tuple[Ju
 
 def judge(measured: Measured, rules: Sequence[Rule], skew: Skew | None, machine: str) -> Profile:
     found, blame = _decide(measured, rules, machine)
+    cost = layout_cost(measured, skew) if skew else None
+    gaps = dict(measured["not_measured"])
+    if not cost:
+        gaps["layout_cost"] = "the entries' addresses or the L1d's geometry are unknown"
+    elif cost["cpu_percent"] is None:
+        gaps["layout_cost.cpu_percent"] = "the layout's share takes the rate of syscalls"
     return {
         "verdict": found.verdict,
         "summary": found.summary,
@@ -159,5 +165,7 @@ def judge(measured: Measured, rules: Sequence[Rule], skew: Skew | None, machine:
         "next_step": found.next_step,
         "culprit": blame.culprit,
         "findings": findings(measured, found.verdict, rules, skew, machine),
+        "layout_cost": cost,
         **measured,
+        "not_measured": gaps,
     }

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from auditlens.analysis.geometry import Geometry
+from auditlens.analysis.room import usual_room
 from auditlens.analysis.rules import auditctl, calls
 from auditlens.analysis.rules.calls import Call
 from auditlens.analysis.rules.command import ErrorCode, read_command
@@ -15,7 +17,6 @@ from auditlens.analysis.rules.model import ALL_SYSCALLS
 from auditlens.analysis.rules.ruleset import Line, RuleSet
 from auditlens.analysis.rules.shadows import Shadows, is_dead
 from auditlens.analysis.rules.text import format_rule
-from auditlens.analysis.skew import Geometry
 
 WarningCode = Literal[
     "shadowed",
@@ -23,6 +24,7 @@ WarningCode = Literal[
     "every-syscall",
     "abi-collision",
     "over-capacity",
+    "crowded",
     "not-loaded",
     "not-in-files",
     "other-order",
@@ -82,7 +84,7 @@ def _speed(line: Line, machine: str) -> Iterator[Diagnostic]:
         yield _at(line, "abi-collision", message)
 
 
-def _exit_rules(rules: RuleSet, capacity: int) -> Iterator[Diagnostic]:
+def _exit_rules(rules: RuleSet, capacity: int, room: int) -> Iterator[Diagnostic]:
     shadows, walked = Shadows(rules.host, nested=True), 0
     # Unread lines are judged too, so that one run shows all that needs fixing.
     unread = [
@@ -105,6 +107,13 @@ def _exit_rules(rules: RuleSet, capacity: int) -> Iterator[Diagnostic]:
                     "over-capacity",
                     f"the exit list has {length:,} entries, and from here on the L1d has no "
                     f"room (it holds {capacity})",
+                )
+            if walked == room + 1 and length <= capacity:
+                yield _at(
+                    line,
+                    "crowded",
+                    f"the exit list has {length:,} entries, and beside a syscall's own lines the"
+                    f" L1d has room for {room}, so every layout is crowded",
                 )
 
 
@@ -131,12 +140,17 @@ def _drift(rules: RuleSet, loaded: Sequence[str]) -> Iterator[Diagnostic]:
 
 
 def lint(
-    rules: RuleSet, capacity: int = USUAL_CAPACITY, loaded: Sequence[str] | None = None
+    rules: RuleSet,
+    capacity: int = USUAL_CAPACITY,
+    loaded: Sequence[str] | None = None,
+    room: int | None = None,
 ) -> list[Diagnostic]:
     """`loaded` has the kernel's rules as `format_rule` prints them."""
+    if room is None:
+        room = usual_room(Geometry())
     found = [
         *_failures(rules),
-        *_exit_rules(rules, capacity),
+        *_exit_rules(rules, capacity, room),
         *(() if loaded is None else _drift(rules, loaded)),
     ]
     order = {file: position for position, file in enumerate(rules.files)}

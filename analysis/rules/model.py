@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -126,3 +126,21 @@ def decode_rule(data: bytes) -> Rule:
     return Rule(
         LISTS.get(flags, str(flags)), ACTIONS[action], int.from_bytes(mask, "little"), tuple(fields)
     )
+
+
+def _code(names: Mapping[int, str], name: str) -> int:
+    return next(code for code, known in names.items() if known == name)
+
+
+def encode_rule(rule: Rule) -> bytes:
+    """The `struct audit_rule_data` that `decode_rule` reads as this rule."""
+    codes, values, operators, strings = [0] * 64, [0] * 64, [0] * 64, b""
+    for index, (name, op, value) in enumerate(rule.fields):
+        codes[index], operators[index] = _code(FIELDS, name), _code(OPERATORS, op)
+        if isinstance(value, str):
+            strings += value.encode()
+            value = len(value.encode())
+        values[index] = value
+    mask = rule.mask.to_bytes(256, "little")
+    start = _code(LISTS, rule.list), _code(ACTIONS, rule.action), len(rule.fields), mask
+    return _HEADER.pack(*start, *codes, *values, *operators, len(strings)) + strings

@@ -3,8 +3,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from auditlens.analysis.geometry import Geometry
 from auditlens.analysis.placement import even_positions, recorded_positions
-from auditlens.analysis.skew import Geometry
 from support.records import BASE, make_record, write_records
 
 slots = st.lists(st.integers(0, 400), min_size=1, max_size=90, unique=True)

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from auditlens.analysis.addresses import parse_addresses
 from auditlens.analysis.errors import AuditlensError
-from auditlens.analysis.skew import Geometry, analyse_layout, analyse_record
+from auditlens.analysis.geometry import Geometry
+from auditlens.analysis.skew import analyse_layout, analyse_record
 from support import shared
 from support.records import BASE, addresses_for, make_record, write_records
 

@@ -4,9 +4,10 @@ import json
 
 import pytest
 
+from auditlens.analysis.geometry import Geometry
 from auditlens.analysis.profile.verdict import judge
 from auditlens.analysis.rules.model import ALL_SYSCALLS, Field, Rule
-from auditlens.analysis.skew import Geometry, analyse_layout
+from auditlens.analysis.skew import analyse_layout
 from auditlens.report.profile import profile_lines
 from support import FIXTURES
 from support.profiles import measured, process_row, rule_row, syscall_row

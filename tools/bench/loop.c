@@ -3,10 +3,12 @@
  *
  *     loop [-d TREE] [-w BYTES -l LINES] WORKLOAD CALLS [SECONDS]
  *     loop run COMMAND...
+ *     loop modelled CALLS WORKLOAD...
  *     loop hypervisor
  *
  * With SECONDS, batches of CALLS repeat until that much time has passed. TREE holds the files of
  * tools/bench/workloads.py. The work workloads touch LINES cache lines per call, out of BYTES.
+ * `modelled` runs each workload between the marks of the lab's cache model.
  */
 #define _GNU_SOURCE
 #include <err.h>
@@ -15,6 +17,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -25,9 +28,11 @@
 #endif
 
 #include "clock.h"
+#include "marks.h"
 
 #define SOURCE_FILES 512
 #define CACHE_LINE 64
+#define WARM_UP_CALLS 10
 
 static char paths[2 * SOURCE_FILES][24];
 static int zeros;
@@ -161,6 +166,43 @@ static int run_command(char **command)
 	return report(1, now_ns() - start);
 }
 
+static const struct workload *find_workload(const char *name)
+{
+	const struct workload *workload = workloads;
+
+	while (workload->name && strcmp(workload->name, name))
+		workload++;
+	if (!workload->name)
+		errx(2, "%s is not a workload", name);
+	return workload;
+}
+
+/* Afterwards it stays until its input ends, so that the lab can read where this task lies. */
+static int run_modelled(long calls, char **names)
+{
+	volatile char *marks = mmap((void *)MARK_PAGE, 1, PROT_WRITE,
+				    MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+
+	if (marks == MAP_FAILED)
+		err(2, "the page of marks");
+	for (; *names; names++) {
+		void (*call)(void) = find_workload(*names)->call;
+
+		marks[MARK_WARM_UP] = 1;
+		for (long i = 0; i < WARM_UP_CALLS; i++)
+			call();
+		marks[MARK_START] = 1;
+		for (long i = 0; i < calls; i++) {
+			marks[MARK_CALL] = 1;
+			call();
+		}
+		marks[MARK_STOP] = 1;
+	}
+	fclose(stdout);
+	getchar();
+	return 0;
+}
+
 /* The signature that a hypervisor or an emulator gives the CPU; nothing on bare metal. */
 static int print_hypervisor(void)
 {
@@ -178,7 +220,7 @@ static int print_hypervisor(void)
 
 int main(int argc, char **argv)
 {
-	const struct workload *workload = workloads;
+	const struct workload *workload;
 	uint64_t batch, start, elapsed, least_ns, calls = 0;
 	int option;
 
@@ -188,6 +230,8 @@ int main(int argc, char **argv)
 		return print_hypervisor();
 	if (argc > 2 && !strcmp(argv[1], "run"))
 		return run_command(argv + 2);
+	if (argc > 3 && !strcmp(argv[1], "modelled"))
+		return run_modelled(atol(argv[2]), argv + 3);
 	while ((option = getopt(argc, argv, "d:w:l:")) != -1) {
 		if (option == 'd' && chdir(optarg))
 			err(2, "%s", optarg);
@@ -198,10 +242,9 @@ int main(int argc, char **argv)
 	}
 	argv += optind;
 	argc -= optind;
-	while (argc >= 2 && workload->name && strcmp(workload->name, argv[0]))
-		workload++;
-	if (argc < 2 || !workload->name)
+	if (argc < 2)
 		errx(2, "usage: loop [-d TREE] [-w BYTES -l LINES] WORKLOAD CALLS [SECONDS]");
+	workload = find_workload(argv[0]);
 	batch = strtoull(argv[1], NULL, 10);
 	least_ns = argc > 2 ? atof(argv[2]) * 1e9 : 0;
 	prepare();

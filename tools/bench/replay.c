@@ -3,9 +3,12 @@
  *
  * Input: pairs of layouts, as whitespace-separated numbers. A pair is
  *
- *     ENTRIES BYTES MASK PRIO FIELD_COUNT FIELDS   then, twice, ENTRIES x (POSITION COVERS)
+ *     ENTRIES COMPETING BYTES MASK PRIO FIELD_COUNT FIELDS
+ *     COMPETING x POSITION
+ *     and then, twice, ENTRIES x (POSITION COVERS)
  *
- * where POSITION is that of the entry's list node, and the other offsets count from there.
+ * where an entry's POSITION is that of its list node, and the four offsets count from there. The
+ * competing lines stand for the rest of a syscall, and are read once before each walk.
  * Output: JSON, with the ns per walk of each layout of each pair.
  */
 #include <stdio.h>
@@ -22,7 +25,7 @@
 #define STEPS_PER_ROUND 8192
 
 struct shape {
-	long entries, bytes, mask, prio, field_count, fields;
+	long entries, competing, bytes, mask, prio, field_count, fields;
 };
 
 struct entry {
@@ -42,8 +45,20 @@ static char *build(char *memory, const struct shape *shape, const struct entry *
 	return memory + list[0].position;
 }
 
+/* Each competing line points to the next, so that reading them takes no other memory. */
+static char *chain(char *memory, const long *positions, long count)
+{
+	char *next = NULL;
+
+	for (long i = 0; i < count; i++) {
+		*(char **)(memory + positions[i]) = next;
+		next = memory + positions[i];
+	}
+	return next;
+}
+
 /* The loads of the kernel's loop: the mask, more of a rule that covers the call, then the link. */
-static __attribute__((noinline)) double time_walks(char *node, struct shape shape)
+static __attribute__((noinline)) double time_walks(char *competing, char *node, struct shape shape)
 {
 	const long walks = STEPS_PER_ROUND / shape.entries + 2;
 	const long mask = shape.mask, prio = shape.prio, count = shape.field_count, fields = shape.fields;
@@ -53,13 +68,17 @@ static __attribute__((noinline)) double time_walks(char *node, struct shape shap
 		uint64_t start = now_ns();
 		double ns;
 
-		for (long step = walks * shape.entries; step; step--) {
-			if (AT(uint32_t, node, mask)) {
-				(void)AT(uint64_t, node, prio);
-				(void)AT(uint32_t, node, count);
-				(void)AT(uint64_t, node, fields);
+		for (long walk = 0; walk < walks; walk++) {
+			for (char *line = competing; line;)
+				line = (char *)AT(uintptr_t, line, 0);
+			for (long step = shape.entries; step; step--) {
+				if (AT(uint32_t, node, mask)) {
+					(void)AT(uint64_t, node, prio);
+					(void)AT(uint32_t, node, count);
+					(void)AT(uint64_t, node, fields);
+				}
+				node = (char *)AT(uintptr_t, node, 0);
 			}
-			node = (char *)AT(uintptr_t, node, 0);
 		}
 		ns = (double)(now_ns() - start) / walks;
 		if (ns < best)
@@ -77,11 +96,15 @@ static int time_pair(const struct shape *shape)
 {
 	const size_t size = shape->bytes + PLACEMENTS * (size_t)PLACEMENT_STEP;
 	struct entry *lists = calloc(2 * shape->entries, sizeof(*lists));
+	long *competing = calloc(shape->competing + 1, sizeof(*competing));
 	char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	double ns[2][PLACEMENTS];
 
-	if (!lists || memory == MAP_FAILED)
+	if (!lists || !competing || memory == MAP_FAILED)
 		return -1;
+	for (long i = 0; i < shape->competing; i++)
+		if (scanf("%ld", &competing[i]) != 1)
+			return -1;
 	for (long i = 0; i < 2 * shape->entries; i++)
 		if (scanf("%ld %ld", &lists[i].position, &lists[i].covers) != 2)
 			return -1;
@@ -89,14 +112,16 @@ static int time_pair(const struct shape *shape)
 		for (int turn = 0; turn < 2; turn++) {
 			int which = (turn + place) % 2; /* neither layout always goes first */
 			char *base = memory + place * (size_t)PLACEMENT_STEP;
+			char *first = build(base, shape, lists + which * shape->entries);
 
-			ns[which][place] = time_walks(build(base, shape, lists + which * shape->entries), *shape);
+			ns[which][place] = time_walks(chain(base, competing, shape->competing), first, *shape);
 		}
 	}
 	for (int which = 0; which < 2; which++)
 		qsort(ns[which], PLACEMENTS, sizeof(double), ascending);
 	printf("[%.2f, %.2f]", ns[0][PLACEMENTS / 2], ns[1][PLACEMENTS / 2]);
 	free(lists);
+	free(competing);
 	return munmap(memory, size);
 }
 
@@ -106,8 +131,8 @@ int main(void)
 	struct shape s;
 
 	printf("{\"ns\": [");
-	while (scanf("%ld %ld %ld %ld %ld %ld", &s.entries, &s.bytes, &s.mask, &s.prio, &s.field_count,
-		     &s.fields) == 6) {
+	while (scanf("%ld %ld %ld %ld %ld %ld %ld", &s.entries, &s.competing, &s.bytes, &s.mask, &s.prio,
+		     &s.field_count, &s.fields) == 7) {
 		printf("%s", separator);
 		separator = ", ";
 		if (s.entries < 1 || time_pair(&s)) {

@@ -10,15 +10,17 @@ from dataclasses import dataclass
 
 from auditlens.analysis import syscalls
 from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.geometry import Geometry
 from auditlens.analysis.layouts import GivenLayout
-from auditlens.analysis.placement import even_positions, recorded_positions
+from auditlens.analysis.placement import competing_positions, even_positions, recorded_positions
 from auditlens.analysis.replayed import Replay
-from auditlens.analysis.schema import Record, StructOffsets
+from auditlens.analysis.room import competition
+from auditlens.analysis.schema import Competitors, Record, StructOffsets
 from auditlens.analysis.skew import (
     HIGHEST_SYSCALL,
     USUAL_STRUCT,
-    Geometry,
     analyse_layout,
+    offsets_read,
     record_addresses,
     record_geometries,
 )
@@ -36,6 +38,7 @@ class Walk:
     syscall: int
     struct_offsets: StructOffsets
     covers: Sequence[bool]  # for each entry, whether its rule covers the syscall
+    competitors: Competitors | None = None
 
     @classmethod
     def of_addresses(cls, addresses: Sequence[int], syscall: int) -> Walk:
@@ -45,7 +48,17 @@ class Walk:
     def of_record(cls, record: Record, syscall: str) -> Walk:
         number = syscall_number(syscall, record["kernel"]["arch"])
         covers = [bool(int(entry["mask"], 16) >> number & 1) for entry in record["entries"] or []]
-        return cls(record_addresses(record), number, record["layout"] or USUAL_STRUCT, covers)
+        struct = record["layout"] or USUAL_STRUCT
+        return cls(record_addresses(record), number, struct, covers, record.get("competitors"))
+
+    def competing_lines(self, geometry: Geometry) -> list[int]:
+        """For each set that entries can reach, the ways that are not room for them."""
+        room = competition(geometry, self.competitors, self.covers).room
+        heads = analyse_layout(self.addresses, geometry, self.struct_offsets).reachable_sets
+        node, word = offsets_read(self.struct_offsets, self.syscall, covered=False)
+        step = word // geometry.line - node // geometry.line
+        reached = {*heads, *((index + step) % geometry.sets for index in heads)}
+        return [geometry.ways - room[n] if n in reached else 0 for n in range(geometry.sets)]
 
     def program_input(self, geometry: Geometry) -> str:
         size, offsets = self.struct_offsets["entry_size"], self.struct_offsets["offsets"]
@@ -53,9 +66,12 @@ class Walk:
         if abs(word - node) < 8 or word + 4 > size:
             raise AuditlensError("the record's struct offsets are impossible")
         recorded = recorded_positions(self.addresses, geometry, size)
-        both = [*recorded, *even_positions(recorded, geometry, size)]
+        lines = self.competing_lines(geometry)
+        both = [*recorded, *even_positions(recorded, geometry, size, lines)]
+        competing = competing_positions(lines, geometry, after=max(both) + size)
         reads = (word, offsets["prio"], offsets["field_count"], offsets["fields"])
-        numbers = [len(recorded), max(both) + size + 8, *(offset - node for offset in reads)]
+        numbers = [len(recorded), len(competing), max([*both, *competing]) + size + 8]
+        numbers += [*(offset - node for offset in reads), *competing]
         for position, covers in zip(both, [*self.covers, *self.covers]):
             numbers += (position + node, int(covers))
         return " ".join(map(str, numbers))
@@ -113,8 +129,10 @@ def replay_layout(given: GivenLayout, syscall: str) -> Replay:
         walk = Walk.of_addresses(given.addresses, syscall_number(syscall, platform.machine()))
     geometry, warnings = _geometry_here([given.record] if given.record else [])
     ((recorded_ns, even_ns),) = replay([walk], geometry)
-    skew = analyse_layout(walk.addresses, geometry, walk.struct_offsets)
-    return Replay(recorded_ns, even_ns, walk.syscall, skew, facts.cpu()["model"], warnings)
+    skew, competing = given.skew(geometry), sum(walk.competing_lines(geometry))
+    return Replay(
+        recorded_ns, even_ns, walk.syscall, skew, facts.cpu()["model"], warnings, competing
+    )
 
 
 def replay_records(

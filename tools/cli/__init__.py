@@ -23,7 +23,7 @@ JOBS = {
         "doctor": "what can be measured here, and how to fix what cannot",
     },
     "fix the rules": {
-        "rules": "rule files: lint, cost, optimize and verify",
+        "rules": "rule files: lint, cost, optimize, verify and load",
     },
     "judge a boot's cache layout": {
         "record": "save this boot's rule layout, walk latency and syscall cost",

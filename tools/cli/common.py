@@ -105,6 +105,18 @@ def add_layout(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_geometry(parser: argparse.ArgumentParser, default: str) -> None:
+    for name, meaning in (("sets", "sets"), ("ways", "ways"), ("line", "bytes per line")):
+        parser.add_argument(
+            f"--{name}", type=count, metavar="N", help=f"L1d {meaning} (default: {default})"
+        )
+
+
+def given_geometry(args: argparse.Namespace) -> dict[str, int]:
+    """Those parts of it that the user gave."""
+    return {name: n for name in ("sets", "ways", "line") if (n := getattr(args, name, None))}
+
+
 def say(line: str) -> None:
     """Progress, warnings and errors."""
     print(printable(line), file=sys.stderr)

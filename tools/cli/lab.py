@@ -6,8 +6,20 @@ import sys
 from pathlib import Path
 
 from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.geometry import Geometry
 from auditlens.analysis.inputs import read_input
-from auditlens.cli.common import add_command, add_json, bounded, count, emit, say, seconds, warn
+from auditlens.cli.common import (
+    add_command,
+    add_geometry,
+    add_json,
+    bounded,
+    count,
+    emit,
+    given_geometry,
+    say,
+    seconds,
+    warn,
+)
 from auditlens.lab.audit import DEFAULT_RULES, load_rules, start_auditd
 from auditlens.lab.guest import DEFAULT_TIMEOUT, Guest
 from auditlens.lab.image import USERLANDS
@@ -59,7 +71,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     commands = parser.add_subparsers(metavar="ACTION", required=True)
 
     run = add_command(
-        commands, "run", "collect one record per boot; run it again to resume", RUN_EXAMPLE
+        commands,
+        "run",
+        "collect a record of each boot's layout; run it again to resume",
+        RUN_EXAMPLE,
     )
     _add_machine(run)
     run.add_argument(
@@ -67,7 +82,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=bounded(int, 1, 100_000),
         default=5,
         metavar="N",
-        help="records to collect (default: %(default)s)",
+        help="boots to record (default: %(default)s)",
     )
     run.add_argument(
         "--rules",
@@ -87,6 +102,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SEED",
         help="fragment the slab before the rules load, as on a busy host",
     )
+    run.add_argument(
+        "--draws",
+        type=bounded(int, 1, 500),
+        default=1,
+        metavar="N",
+        help="layouts to record in each boot, by loading the rules again (default: %(default)s)",
+    )
+    run.add_argument(
+        "--place", action="store_true", help="after each layout, run `rules load` and record again"
+    )
+    run.add_argument(
+        "--cache-model",
+        action="store_true",
+        help="count the loop's loads and misses in a modelled L1d; implies --icount",
+    )
+    add_geometry(run, f"the model has {Geometry()}")
     run.add_argument("--jobs", type=count, default=1, metavar="N", help="guests to run at once")
     add_json(run)
     run.set_defaults(run=run_boots)
@@ -126,17 +157,22 @@ def _machine(args: argparse.Namespace) -> Machine:
     copies = getattr(args, "copy", [])
     if missing := [path for path in copies if not path.exists()]:
         raise AuditlensError(f"{missing[0]} does not exist")
+    modelled, geometry = getattr(args, "cache_model", False), given_geometry(args)
+    if geometry and not modelled:
+        raise AuditlensError("--sets, --ways and --line shape the cache model", "add --cache-model")
     return Machine(
         kernel=args.kernel,
         userland=args.userland,
         arch=args.arch,
         cpus=args.cpus,
         kvm=args.kvm,
-        icount=args.icount,
+        # By the wall clock, a slow emulator would take a timer interrupt every hundred calls.
+        icount=args.icount or modelled,
         append=args.append,
         packages=tuple(getattr(args, "package", [])),
         files={path.resolve().name: path for path in copies},
         headers=getattr(args, "headers", False),
+        cache_model=Geometry(**geometry) if modelled else None,
     )
 
 
@@ -157,7 +193,14 @@ def run_boots(args: argparse.Namespace) -> int:
 
     label = args.label or args.append or None
     campaign = Campaign(
-        _machine(args), _rules(args.rules), args.output, label, args.timeout, args.churn
+        _machine(args),
+        _rules(args.rules),
+        args.output,
+        label,
+        args.timeout,
+        args.churn,
+        args.draws,
+        args.place,
     )
     pending = campaign.pending(args.boots)
     done = args.boots - len(pending)
@@ -168,7 +211,7 @@ def run_boots(args: argparse.Namespace) -> int:
     console = Console(stderr=True)
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console) as bar:
         task = bar.add_task("Booting", total=args.boots, completed=done)
-        for index, record in enumerate(campaign.run(pending, args.jobs), 1):
+        for index, (record, *_) in enumerate(campaign.run(pending, args.jobs), 1):
             bar.advance(task)
             if index == 1:
                 _warn_of_rejects(record["lab"]["rule_errors"])
@@ -176,8 +219,8 @@ def run_boots(args: argparse.Namespace) -> int:
                     warn(f"the records have no entries: {reason}")
             if not console.is_terminal:
                 say(f"recorded {done + index} of {args.boots} boots")
-    paths = [str(campaign.path(boot)) for boot in range(1, args.boots + 1)]
-    emit(args, {"records": paths, "resumed": done}, [f"{args.boots} records are in {args.output}"])
+    paths = [str(path) for boot in range(1, args.boots + 1) for path in campaign.paths(boot)]
+    emit(args, {"records": paths, "resumed": done}, [f"{len(paths)} records are in {args.output}"])
     return 0
 
 

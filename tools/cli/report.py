@@ -26,15 +26,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--fail-on",
-        choices=("overflow",),
-        help="exit 1 if a cache set overflows in any record, and 2 if one cannot be judged",
+        choices=("overflow", "crowded"),
+        help=(
+            "exit 1 if in any record a cache set overflows, or for `crowded` merely lacks room;"
+            " exit 2 if one cannot be judged"
+        ),
     )
     add_replay(parser)
     add_json(parser)
     parser.set_defaults(run=run)
 
 
-def _gate(summary: Summary, skipped: int) -> int:
+def _gate(summary: Summary, skipped: int, fail_on: str) -> int:
+    if fail_on == "crowded" and summary.crowded:
+        say(f"failed: the entries lack room in {plural(summary.crowded, 'record')}")
+        return 1
     if summary.overflowing:
         say(f"failed: a cache set overflows in {plural(summary.overflowing, 'record')}")
         return 1
@@ -63,4 +69,4 @@ def run(args: argparse.Namespace) -> int:
         show_json({**summary.as_json(), "skipped": [str(error) for error in found.skipped]})
     else:
         show(report_lines(summary, args.limit))
-    return _gate(summary, len(found.skipped)) if args.fail_on else 0
+    return _gate(summary, len(found.skipped), args.fail_on) if args.fail_on else 0

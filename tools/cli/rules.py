@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.room import usual_room
 from auditlens.analysis.rules import lint as linter
 from auditlens.analysis.rules.cost import ListCost
 from auditlens.analysis.rules.guard import FAST_GIVES_UP
@@ -13,6 +14,7 @@ from auditlens.analysis.rules.host import RuleHost
 from auditlens.analysis.rules.optimize import optimize
 from auditlens.analysis.rules.ruleset import RuleSet, read_rules
 from auditlens.analysis.rules.verify import verify
+from auditlens.cli import rules_load
 from auditlens.cli.common import add_command, add_json, emit, say, show_json, warn
 from auditlens.cli.lab import add_kernel, add_timeout
 from auditlens.cli.rule_options import add_host_options, read_setting
@@ -41,6 +43,10 @@ _ACTIONS = {
     "verify": (
         "do two sets log the same events with the same keys?",
         "auditlens rules verify audit.rules faster.rules --lab",
+    ),
+    "load": (
+        "load the rules as augenrules would, into cache sets that have room",
+        "sudo auditlens rules load --dry-run\nsudo auditlens rules load",
     ),
 }
 EXAMPLE = "\n".join(example for _, example in _ACTIONS.values())
@@ -106,6 +112,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add_json(action)
         add_host_options(action)
         action.set_defaults(run=run)
+    rules_load.add_arguments(actions["load"], SYSTEM_RULES)
 
 
 def _read(path: str, host: RuleHost) -> RuleSet:
@@ -139,7 +146,9 @@ def run_lint(args: argparse.Namespace) -> int:
     rules = read_rules(args.file, setting.host)
     found = [
         f
-        for f in linter.lint(rules, setting.capacity, _loaded(args, setting))
+        for f in linter.lint(
+            rules, setting.capacity, _loaded(args, setting), usual_room(setting.geometry)
+        )
         if f.code not in args.ignore
     ]
     result = {

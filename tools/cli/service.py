@@ -6,13 +6,18 @@ from pathlib import Path
 from auditlens import service
 from auditlens.cli.common import add_json, emit, warn
 
-EXAMPLE = "auditlens service\nsudo auditlens service --install --exporter"
+EXAMPLE = "auditlens service\nsudo auditlens service --install --exporter --load"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--install", action="store_true", help=f"write them to /{service.UNIT_DIR}")
     add("--exporter", action="store_true", help="also the unit that serves live metrics")
+    add(
+        "--load",
+        action="store_true",
+        help="also the unit that runs `rules load` at boot, in place of augenrules",
+    )
     add(
         "--hardened",
         action="store_true",
@@ -30,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    units = service.units_for(args.root, args.exporter, args.hardened)
+    units = service.units_for(args.root, args.exporter, args.hardened, args.load)
     if not args.install:
         lines = (line for name, text in units.items() for line in f"# {name}\n{text}".split("\n"))
         emit(args, {"units": units}, lines)

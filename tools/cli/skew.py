@@ -3,7 +3,7 @@ from __future__ import annotations
 import argparse
 
 from auditlens.analysis.layouts import read_layout
-from auditlens.cli.common import add_json, add_layout, count, emit
+from auditlens.cli.common import add_geometry, add_json, add_layout, emit, given_geometry
 from auditlens.host import facts
 from auditlens.report.skew import skew_lines
 
@@ -12,20 +12,14 @@ EXAMPLE = "auditlens skew boot-001.json\nauditlens skew addresses.txt --sets 64 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_layout(parser)
-    for name, meaning in (("sets", "sets"), ("ways", "ways"), ("line", "bytes per line")):
-        parser.add_argument(
-            f"--{name}",
-            type=count,
-            metavar="N",
-            help=f"L1d {meaning} (default: the record's, or for addresses, this machine's)",
-        )
+    add_geometry(parser, "the record's, or for addresses, this machine's")
     add_json(parser)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
     given = read_layout(args.file, args.boot)
-    geometry = given.geometry(facts.l1d_geometry(), sets=args.sets, ways=args.ways, line=args.line)
+    geometry = given.geometry(facts.l1d_geometry(), **given_geometry(args))
     skew = given.skew(geometry)
     emit(args, skew.as_json(), skew_lines(skew))
     return 0

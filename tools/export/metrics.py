@@ -14,7 +14,7 @@ from auditlens.analysis.gate.decision import Way
 from auditlens.analysis.profile.parts import TITLES
 from auditlens.analysis.readings import Reading
 from auditlens.analysis.schema import Record
-from auditlens.analysis.skew import analyse_record
+from auditlens.analysis.skew import LayoutVerdict, analyse_record
 from auditlens.analysis.terms import TopVerdict
 from auditlens.report.text import printable
 
@@ -79,6 +79,20 @@ def _layout(record: Record) -> Metrics:
         yield from _gauge(
             "cache_overflow_lines", "Lines that their set cannot hold.", skew.overflow_lines
         )
+        yield from _gauge(
+            "cache_room_entries", "Entries that fit beside a syscall's own lines.", skew.total_room
+        )
+        misses = {"first": skew.expected_misses}
+        if skew.second_line:
+            misses["second"] = skew.second_line.expected_misses
+        yield from _by(
+            "mask_line",
+            "cache_expected_misses",
+            "Modelled L1d misses per syscall, by the line of an entry that holds the call's bit.",
+            misses,
+        )
+        verdicts = {name: name == skew.verdict for name in get_args(LayoutVerdict)}
+        yield from _by("verdict", "cache_verdict", "1 for the verdict on the layout.", verdicts)
 
 
 def _backlog(status: Mapping[str, int]) -> Metrics:
@@ -120,6 +134,9 @@ def _profile(record: Record) -> Metrics:
         yield from _by("way", "way", "1 for the way of measuring that the gate chose.", ways)
     asleep, seconds = profile["backlog"]["asleep_s"], max(profile["duration_s"], 1e-3)
     yield from _gauge("backlog_sleepers", "Mean tasks asleep on the backlog.", asleep, 1 / seconds)
+    if cost := profile.get("layout_cost"):
+        meaning = "The modelled share of busy CPU time that the layout's misses take."
+        yield from _gauge("cache_cpu_ratio", meaning, cost["cpu_percent"], 0.01)
     own = profile["overhead"]["percent"]
     yield from _gauge("overhead_ratio", "What sampling took of a CPU, while it ran.", own, 0.01)
 

@@ -11,7 +11,7 @@ import os
 import platform
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from auditlens.analysis.errors import AuditlensError
@@ -26,6 +26,13 @@ from auditlens.host import facts, identity, limits, netlink, tasks
 READINGS, READING_GAP = 3, 0.12  # a flood can leave the queue empty at any one moment
 UNLOAD_WAIT, UNLOAD_GAP = 3.0, 0.1
 OVERRIDE = "--allow-bpf loads it anyway; `auditlens top` and `record` work without BPF"
+_STATUS_OF_OPTION = {
+    "-e": "enabled",
+    "-f": "failure",
+    "-r": "rate_limit",
+    "-b": "backlog_limit",
+    "--backlog_wait_time": "backlog_wait_time",
+}
 
 
 def _first_state() -> AuditState:
@@ -147,6 +154,26 @@ class Gate:
             return f"{lack}, and this would write up to {footprint.records:,} records{through}"
         self._granted += footprint.records
         return None
+
+    def bpf_hazard(self, planned: Work) -> str | None:
+        """For a command that goes on without the work, if loading BPF could lose a record."""
+        state = self._logging
+        return decision.bpf_hazard(state, self.footprint(planned)) if state else None
+
+    def refusal_of_changes(self, changes: int) -> str | None:
+        """Why the rules must not be changed so many times. None lets it through."""
+        return decision.change_hazard(self._logging, changes) if self._logging else None
+
+    def suppose(self, settings: Mapping[str, str]) -> None:
+        """Judge from here on as if a rule file had made these settings, such as {"-f": "2"}."""
+        if self.state:
+            made = {
+                name: int(settings[option])
+                for option, name in _STATUS_OF_OPTION.items()
+                if settings.get(option, "").isdecimal()
+            }
+            readings = [{**reading, **made} for reading in self.state.readings]
+            self.state = AuditState(readings, self.state.daemon, self.state.holds_records)
 
     def danger_of_flood(self) -> str | None:
         """Why a flood that the user asks for would panic this host."""

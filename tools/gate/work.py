@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 
 from auditlens.analysis.gate.footprint import Calls, Work
+from auditlens.analysis.schema import PROCESSES_SEARCHED
 from auditlens.native import binary
 
 KERNEL_BTF_PAGES = 1400  # sysfs gives a page for each read
@@ -66,8 +67,8 @@ def describing_the_host() -> Work:
 
 
 def reading_the_list(rules: int) -> Work:
-    """Four readings of each entry, and of its key."""
-    return _requests(4, rules) + plain_calls(pread64=8 * rules, readv=30)
+    """Five readings of each entry, and of its key."""
+    return _requests(4, rules) + plain_calls(pread64=10 * rules + 8, readv=30)
 
 
 def sampling(rules: int) -> Work:
@@ -75,10 +76,13 @@ def sampling(rules: int) -> Work:
     timers = plain_calls(None, _cpus(), perf_event_open=1, mmap=1, fcntl=1, munmap=1, close=2)
     polls = plain_calls(clock_nanosleep=50, pread64=60, ioctl=50, wait4=50, getdents64=200)
     files = reading("/proc/self/stat", 150) + reading("/proc/kcore")
-    return timers + polls + files + _requests(2, rules) + plain_calls(pread64=2 * rules, readv=60)
+    return timers + polls + files + _requests(2, rules) + plain_calls(pread64=4 * rules, readv=60)
 
 
 def bpf() -> Work:
     """libbpf reads the kernel's BTF for each object, and loads small programs to test features."""
-    calls = plain_calls(bpf=1000, read=4 * KERNEL_BTF_PAGES, perf_event_open=_cpus() + 12)
+    processes = min(os.stat("/proc").st_nlink, PROCESSES_SEARCHED)  # it counts them as folders
+    calls = plain_calls(
+        bpf=1000 + processes // 4, read=4 * KERNEL_BTF_PAGES, perf_event_open=_cpus() + 12
+    )
     return Work(programs=MOST_PROGRAMS) + calls + reading("/sys/kernel/btf/vmlinux", 8) + loop(12)

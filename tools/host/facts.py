@@ -10,8 +10,8 @@ from functools import cache
 from pathlib import Path
 
 from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.geometry import Geometry
 from auditlens.analysis.schema import Cache, Cpu, Kernel, MachineInfo, Slab
-from auditlens.analysis.skew import Geometry
 from auditlens.analysis.terms import Clock
 from auditlens.native import binary, run_program
 
@@ -109,6 +109,12 @@ def l1d_geometry(core: int | None = None) -> Geometry | None:
         sets, ways, line = shape
         return Geometry(sets, ways, line, os.sysconf("SC_PAGESIZE"))
     return None
+
+
+def clears_cpu_buffers() -> bool:
+    """Does a mitigation do so at the end of every syscall?"""
+    flaws = ("mds", "mmio_stale_data", "reg_file_data_sampling", "tsa")
+    return any("Clear" in (read_text(CPU_DIR / "vulnerabilities" / flaw) or "") for flaw in flaws)
 
 
 def mitigations() -> dict[str, str]:

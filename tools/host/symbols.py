@@ -13,9 +13,40 @@ CALIBRATION_SYSCALL = "sched_get_priority_min"
 LIST_HEAD_BYTES = 16
 EXIT_LIST = 4
 
-_PARTS = (b"audit", b" serial.", CALIBRATION_SYSCALL.encode())  # of the names that are wanted
+RANDOM_STACK_SWITCH = "randomize_kstack_offset"  # a static key, from Linux 5.13
+# Variables that the cache model saw every getpid touch, each with the offsets that it touched. No
+# kernel has them all.
+_BUSY_VARIABLES = {
+    "audit_enabled": (0,),
+    "audit_n_rules": (0,),
+    "auditd_conn": (0,),
+    "audit_filter_list": (EXIT_LIST * LIST_HEAD_BYTES,),
+    "tk_core": (0, 120),  # the clock, by which audit stamps each call
+    "timekeeper_data": (0, 120),
+    "init_pid_ns": (72,),
+    # The rest are per-CPU data. Each CPU's copy has the same offset in its page as the symbol.
+    "fixed_percpu_data": (40,),
+    "cpu_tss_rw": (20,),
+    "pcpu_hot": (0,),
+    "current_task": (0,),
+    "cpu_current_top_of_stack": (0,),
+    "cpu_number": (0,),
+    "fpu_fpregs_owner_ctx": (0,),
+    "kstack_rnd_state": (0,),
+}
+# Some mitigations clear the CPU's buffers after each call, with an instruction that reads these.
+_CLEARING_VARIABLES = {"gdt_page": (24,), "mds_verw_sel": (0,), "x86_verw_sel": (0,)}
+_TABLE, _SWITCH = "sys_call_table", "x64_sys_call"  # a kernel with the second ignores the first
+_GETPID_IN_TABLE = 39 * 8
+_WHOLE_NAMES = [
+    name.encode()
+    for name in (*_BUSY_VARIABLES, *_CLEARING_VARIABLES, _TABLE, _SWITCH, RANDOM_STACK_SWITCH)
+    if "audit" not in name
+]
+_PARTS = (b"audit", b" serial.", CALIBRATION_SYSCALL.encode())  # of the other names that are wanted
 _WANTED = re.compile(
-    rb"^(\w+) . (\S*(?:audit|%s)\S*|serial\.\d+).*\n(?=(\w*))" % CALIBRATION_SYSCALL.encode(),
+    rb"^(\w+) . (\S*(?:audit|%s)\S*|serial\.\d+|(?:%s)$).*\n(?=(\w*))"
+    % (CALIBRATION_SYSCALL.encode(), b"|".join(_WHOLE_NAMES)),
     re.MULTILINE,
 )
 _PIECE, _PIECES = 2048, 256
@@ -49,7 +80,7 @@ def audit_extents() -> dict[str, range]:
         block = carried + lines
         carried = block[block.rfind(b"\n", 0, -1) + 1 :]
         # Whole blocks are skipped at once: the file has over 100,000 lines.
-        if any(part in block for part in _PARTS):
+        if any(part in block for part in (*_PARTS, *_WHOLE_NAMES)):
             for start, name, end in _WANTED.findall(block):
                 extents[name.decode()] = range(int(start, 16), int(end or start, 16))
     return extents
@@ -59,6 +90,24 @@ def audit_extents() -> dict[str, range]:
 def audit_symbols() -> dict[str, int]:
     """Addresses by name; all 0 where the kernel hides them."""
     return {name: extent.start for name, extent in audit_extents().items()}
+
+
+def busy_variables(clears_buffers: bool) -> dict[str, int]:
+    """Where in each of them a syscall reads or writes. Empty if the kernel names no data."""
+    known = audit_symbols()
+    if not known.get("audit_filter_list"):
+        return {}
+    variables: dict[str, tuple[int, ...]] = dict(_BUSY_VARIABLES)
+    if clears_buffers:
+        variables.update(_CLEARING_VARIABLES)
+    if _SWITCH not in known:
+        variables[_TABLE] = (_GETPID_IN_TABLE,)
+    return {
+        f"{name}+{offset}" if offset else name: known[name] + offset
+        for name, offsets in variables.items()
+        for offset in offsets
+        if name in known
+    }
 
 
 def names_at(addresses: Collection[int]) -> dict[int, str]:

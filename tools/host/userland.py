@@ -15,10 +15,14 @@ from contextlib import suppress
 from auditlens.analysis.rules.host import DIRECTORY, FILE, NameKind, PathKind
 
 
+def audit_program(name: str) -> str | None:
+    search = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/sbin"])
+    return shutil.which(name, path=search)
+
+
 def auditctl_version() -> str | None:
     """ausearch comes in the same package, and tells its version to any user without netlink."""
-    search = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/sbin"])
-    if not (program := shutil.which("ausearch", path=search)):
+    if not (program := audit_program("ausearch")):
         return None
     found = re.search(
         rb"\d+(\.\d+)+", subprocess.run([program, "--version"], capture_output=True).stdout

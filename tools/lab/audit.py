@@ -9,6 +9,7 @@ from auditlens.lab.guest import Guest
 
 DEFAULT_RULES = Path(__file__).with_name("default.rules")
 AUDIT_LOG = "/var/log/audit/audit.log"
+LOADED_FILE = "/tmp/lab.rules"
 USUAL_BACKLOG = 8192  # what distributions set in their base rules
 
 
@@ -36,7 +37,7 @@ def start_auditd(guest: Guest) -> None:
 def load_rules(guest: Guest, rules: str) -> list[str]:
     """Load every line that loads, with the guest's auditctl. Returns the lines that did not."""
     lines = rules.splitlines()
-    guest.put("/tmp/lab.rules", "\n".join(["-i", *lines, ""]).encode())
-    complaints = guest.run("auditctl -R /tmp/lab.rules").stderr
+    guest.put(LOADED_FILE, "\n".join(["-i", *lines, ""]).encode())
+    complaints = guest.run(f"auditctl -R {LOADED_FILE}").stderr
     failed = {int(number) - 1 for number in re.findall(r"error in line (\d+)", complaints)}
     return [f"line {n}: {lines[n - 1]}" for n in sorted(failed) if 0 < n <= len(lines)]

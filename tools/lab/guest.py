@@ -16,6 +16,7 @@ from typing import Any
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.lab.agent import pack, unpack
+from auditlens.lab.cache_model import WINDOWS_FILE, Window, read_windows
 from auditlens.lab.machine import Machine
 
 DEFAULT_TIMEOUT = 300.0
@@ -67,6 +68,7 @@ class Guest:
     def __enter__(self) -> Guest:
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="auditlens-")))
+            self._windows = folder / WINDOWS_FILE
             self._logs = (folder / "console", folder / "qemu")
             channel, far_channel = map(stack.enter_context, socket.socketpair())
             monitor, far_monitor = map(stack.enter_context, socket.socketpair())
@@ -106,6 +108,10 @@ class Guest:
         """The last lines from the guest's console and from QEMU."""
         text = "".join(log.read_text(errors="replace") for log in self._logs if log.exists())
         return text.splitlines()[-CONSOLE_LINES:]
+
+    def modelled_windows(self) -> list[Window]:
+        """All that the machine's cache model has counted so far, oldest first."""
+        return read_windows(self._windows)
 
     @contextmanager
     def _watchdog(self, activity: str, timeout: float) -> Iterator[float]:

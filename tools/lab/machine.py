@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.geometry import Geometry
 from auditlens.analysis.terms import Clock
 from auditlens.lab.cache import require
+from auditlens.lab.cache_model import WINDOWS_FILE, plugin_option
 from auditlens.lab.image import base_image, write_initramfs
 from auditlens.lab.kernels import kernel_headers, kernel_image
 
@@ -54,8 +56,11 @@ class Machine:
     packages: tuple[str, ...] = ()  # more Debian packages
     files: Mapping[str, Path] = field(default_factory=dict)  # name under /work -> host path
     headers: bool = False  # the kernel's, for BCC
+    cache_model: Geometry | None = None  # of the L1d that a plugin models
 
     def __post_init__(self) -> None:
+        if self.cache_model and (self.kvm or self.cpus > 1):
+            raise AuditlensError("the cache model needs one emulated CPU", "drop --kvm and --cpus")
         if self.icount and self.kvm:
             raise AuditlensError("the instruction clock needs emulation", "drop --kvm or --icount")
         if self.icount and self.cpus > 1:
@@ -119,6 +124,8 @@ class Machine:
         ]
         if self.icount:
             options.append(("-icount", "shift=0,sleep=off"))
+        if self.cache_model:
+            options.append(("-plugin", plugin_option(self.cache_model, folder / WINDOWS_FILE)))
         # setpriv ends QEMU when its parent dies, however that happens.
         launcher = [require("setpriv", "util-linux"), "--pdeathsig", "KILL", self._qemu()]
         return [

@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 import ctypes
+import platform
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from ctypes import c_char, c_uint8, c_uint32, c_uint64
 from dataclasses import dataclass
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.rules.model import ACTIONS, KEY_SEPARATOR, Rule
-from auditlens.analysis.schema import MAX_ENTRIES, Collector, StructOffsets
-from auditlens.analysis.terms import HeadSource
-from auditlens.host import netlink, symbols
+from auditlens.analysis.rules.text import format_rule
+from auditlens.analysis.schema import (
+    MAX_ENTRIES,
+    BusyTasks,
+    Collector,
+    Competitors,
+    Entry,
+    StructOffsets,
+)
+from auditlens.analysis.terms import HeadSource, StackKind
+from auditlens.host import facts, netlink, symbols
 
 ATTEMPTS = 3
 INODE_BUCKETS = 32
@@ -24,6 +33,7 @@ class KernelEntry(ctypes.Structure):
     _fields_ = (
         ("address", c_uint64),
         ("prio", c_uint64),
+        ("fields", c_uint64),
         ("action", c_uint32),
         ("field_count", c_uint32),
         ("mask", c_uint8 * 256),
@@ -54,6 +64,17 @@ class Heads:
 class Snapshot:
     rules: list[Rule]  # every loaded rule
     entries: list[tuple[int, Rule]]  # the exit list, in walk order, with addresses
+
+    def for_record(self) -> list[Entry]:
+        return [
+            {
+                "address": hex(address),
+                "rule": format_rule(rule, platform.machine()),
+                "key": rule.key,
+                "mask": hex(rule.mask),
+            }
+            for address, rule in self.entries
+        ]
 
 
 @dataclass(frozen=True)
@@ -101,6 +122,33 @@ class CheckedLists(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def busy_tasks(self, pids: Collection[int] = ()) -> BusyTasks | None:
+        """Only BPF can find them, since the offsets within a task take BTF."""
+        return None
+
+    def _word_at(self, address: int) -> int:
+        """Eight bytes of kernel memory, read as if they were the link to an entry."""
+        found = self.entries(address, 1)
+        link = self.struct_offsets["offsets"]["list"]
+        return int(found[0].address) + link if found else 0
+
+    def _stack_kind(self) -> StackKind:
+        if not (switch := symbols.audit_symbols().get(symbols.RANDOM_STACK_SWITCH)):
+            return "fixed"
+        return "random" if self._word_at(switch) & 0xFFFFFFFF else "not random"
+
+    def competitors(self, entries: int, pids: Collection[int] = ()) -> Competitors:
+        """What shares the cache with an exit list of this length. See `busy_tasks` for `pids`."""
+        shared = symbols.busy_variables(facts.clears_cpu_buffers())
+        if daemon := shared.get("auditd_conn") and self._word_at(shared["auditd_conn"]):
+            shared["*auditd_conn"] = daemon
+        return {
+            "shared": {name: hex(address) for name, address in shared.items()} or None,
+            "stack": self._stack_kind() if shared else None,
+            "fields": [hex(entry.fields) for entry in self.entries(self.heads.walked, entries)],
+            "tasks": self.busy_tasks(pids),
+        }
 
     def snapshot(self) -> Snapshot:
         """Read the list between two netlink listings, until all of the readings agree."""

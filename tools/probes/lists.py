@@ -4,24 +4,32 @@ from __future__ import annotations
 
 import ctypes
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from ctypes import c_uint32, c_uint64
 
 from auditlens.analysis.rules.model import Rule
-from auditlens.analysis.schema import StructOffsets
+from auditlens.analysis.schema import PROCESSES_SEARCHED, BusyTasks, StructOffsets
 from auditlens.probes.backends import Backend
 from auditlens.probes.checked import KernelEntry, all_hold
 from auditlens.probes.loaded import BpfError, on_tracepoint
 
 CHUNK = 16
 MAX_PROCESSES = 1 << 22
+BUSY_TASKS = 32
 _OFFSETS = ("list", "rule", "mask", "field_count", "fields", "rule_list", "prio")
 
 
 # These mirror the structs of bpf/entries.bpf.c.
 class KernelProcess(ctypes.Structure):
-    _fields_ = (("context", c_uint64), ("pid", c_uint32), ("is_user", c_uint32))
+    _fields_ = (
+        ("task", c_uint64),
+        ("context", c_uint64),
+        ("system_ns", c_uint64),
+        ("id_lines", c_uint64 * 3),
+        ("pid", c_uint32),
+        ("is_user", c_uint32),
+    )
 
 
 class Exchange(ctypes.Structure):
@@ -41,6 +49,8 @@ class KernelOffsets(ctypes.Structure):
         ("context", c_uint64),
         ("task_node", c_uint64),
         *((name, c_uint32) for name in ("context_size", "context_major", "entry_size", *_OFFSETS)),
+        ("busy_in_task", c_uint32 * 7),
+        ("busy_in_context", c_uint32 * 6),
     )
 
 
@@ -107,8 +117,32 @@ class KernelLists:
         entries = [entry for chunk in chunks for entry in chunk.entries[: chunk.count]]
         return bool(address) and chunks[-1].cursor == address and all_hold(entries, rules)
 
+    def _other_processes(self, limit: int) -> list[KernelProcess]:
+        """The user processes among the next so many after this one, which is never among them."""
+        chunks = self._chunks("read_processes", self._offsets.task_node, limit)
+        return [p for chunk in chunks for p in chunk.processes[: chunk.count] if p.is_user]
+
     def processes_without_context(self) -> tuple[list[int], int]:
         """The ids of user processes that audit cannot see, and how many there are in all."""
-        chunks = self._chunks("read_processes", self._offsets.task_node, MAX_PROCESSES)
-        others = [p for chunk in chunks for p in chunk.processes[: chunk.count] if p.is_user]
+        others = self._other_processes(MAX_PROCESSES)
         return [process.pid for process in others if not process.context], len(others) + 1
+
+    def busy_tasks(self, pids: Collection[int] = ()) -> BusyTasks | None:
+        """Those processes, or else the audited ones that have spent longest in the kernel."""
+        audited = [
+            process
+            for process in self._other_processes(PROCESSES_SEARCHED)
+            if process.context and (not pids or process.pid in pids)
+        ]
+        audited.sort(key=lambda process: process.system_ns, reverse=True)
+        if not audited:
+            return None
+        in_context = sorted({0, *self._offsets.busy_in_context})
+        return {
+            "addresses": [
+                [hex(address) for address in (p.task, p.context, *p.id_lines) if address]
+                for p in audited[:BUSY_TASKS]
+            ],
+            "task_offsets": sorted({0, *self._offsets.busy_in_task}),
+            "context_offsets": in_context if self._offsets.context_size else None,
+        }

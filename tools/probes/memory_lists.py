@@ -64,6 +64,7 @@ class MemoryLists(CheckedLists):
         entry = KernelEntry(
             address,
             _number("Q", data, OFFSETS["prio"]),
+            _number("Q", data, OFFSETS["fields"]),
             _number("I", data, _ACTION),
             _number("I", data, OFFSETS["field_count"]),
             tuple(data[OFFSETS["mask"] : OFFSETS["mask"] + _MASK_BYTES]),

@@ -5,9 +5,10 @@ from __future__ import annotations
 import pandas as pd
 
 from auditlens.analysis.schema import Record
-from auditlens.analysis.skew import analyse_record, how_to_redraw, is_locked, record_geometries
+from auditlens.analysis.skew import analyse_record, record_geometries
 from auditlens.analysis.summary import Summary
-from auditlens.report.correlation import conclusion, correlation_lines
+from auditlens.report.advice import opening_lines
+from auditlens.report.correlation import correlation_lines
 from auditlens.report.fleet import fleet_lines
 from auditlens.report.latency import latency_lines
 from auditlens.report.profile import profile_lines
@@ -18,7 +19,6 @@ from auditlens.report.text import (
     not_measured_lines,
     number,
     paragraph,
-    plural,
     shorten,
     table,
 )
@@ -29,6 +29,8 @@ NUMBER_COLUMNS = {
     "spread": ("spread", 2),
     "fullest_set": ("fullest", 0),
     "overflow_lines": ("overflow", 0),
+    "expected_misses": ("expected misses", 1),
+    "modelled_misses": ("modelled misses", 1),
     "replayed_extra_ns": ("replayed extra ns", 1),
     "walk_mean_ns": ("walk ns", 0),
     "ns": ("ns/call", 1),
@@ -45,28 +47,19 @@ def boot_name(record: Record) -> str:
     )
 
 
-def headline(summary: Summary) -> str:
-    verdicts = summary.boots["verdict"].dropna()
-    if verdicts.empty:
-        return "No record has a layout to judge."
-    too_long, unlucky = (int((verdicts == name).sum()) for name in ("over-capacity", "overflow"))
-    if not too_long and not unlucky:
-        return f"No cache set overflows, in {plural(len(verdicts), 'record')}."
-    text = f"Cache sets overflow in {too_long + unlucky:,} of {plural(len(verdicts), 'record')}."
-    if too_long:
-        text += f" In {too_long:,} the list is too long for any layout: shorten it."
-    if unlucky:
-        paths = summary.boots["path"][summary.boots["verdict"] == "overflow"]
-        locked = any(is_locked(summary.records[path]) for path in paths)
-        text += f" In {unlucky:,} it is the allocator's draw. {how_to_redraw(locked)}"
-    return text
+def _says_something(boots: pd.DataFrame, column: str) -> bool:
+    if column in ("walk_mean_ns", "ns") and boots["modelled_misses"].count():
+        return False  # on the instruction clock, they are the same for every layout
+    return column in boots and bool(boots[column].count())
 
 
 def boot_table(summary: Summary, limit: int) -> tuple[list[str], list[list[str]]]:
-    """A header and rows. Columns of text that is the same on every row are left out."""
+    """A header and rows. Empty columns, and text that is the same on every row, are left out."""
     boots = summary.boots.head(limit)
     names = [name for name in ("host", "kernel", "label") if boots[name].nunique(dropna=False) > 1]
-    numbers = {name: style for name, style in NUMBER_COLUMNS.items() if name in boots}
+    numbers = {
+        name: style for name, style in NUMBER_COLUMNS.items() if _says_something(boots, name)
+    }
     rows = [
         [
             shorten(summary.names[boot["path"]], 40),
@@ -93,6 +86,16 @@ def _cost(record: Record) -> list[str]:
     )
 
 
+def _modelled(record: Record) -> list[str]:
+    if "cache_model" not in record:
+        return []
+    counts = (
+        f"{call['workload']} misses {call['misses']:.1f} times in {call['loads']:,.0f} loads"
+        for call in record["cache_model"]["workloads"]
+    )
+    return paragraph(f"In the cache model, {', and '.join(counts)} (modelled).")
+
+
 def record_lines(record: Record) -> list[str]:
     skew = analyse_record(record)
     lines = skew_lines(skew) if skew else []
@@ -103,7 +106,13 @@ def record_lines(record: Record) -> list[str]:
         lines += ["", *profile_lines(record["profile"])]
     if record["latency"]:
         lines += ["", *latency_lines(record["latency"], syscalls=5)]
-    return [*lines, "", *_cost(record), *not_measured_lines(record["not_measured"])]
+    return [
+        *lines,
+        "",
+        *_cost(record),
+        *_modelled(record),
+        *not_measured_lines(record["not_measured"]),
+    ]
 
 
 def report_lines(summary: Summary, limit: int) -> list[str]:
@@ -116,7 +125,7 @@ def report_lines(summary: Summary, limit: int) -> list[str]:
             )
         return lines
     lines = [
-        *paragraph(f"{headline(summary)} {conclusion(summary.pairs)}"),
+        *opening_lines(summary),
         "",
         *fleet_lines(summary.fleet, limit),
         *table(*boot_table(summary, limit)),
@@ -124,7 +133,7 @@ def report_lines(summary: Summary, limit: int) -> list[str]:
     if (hidden := len(summary.boots) - limit) > 0:
         lines.append(f"and {hidden:,} better ones; raise --limit to see them")
     lines += (note for clock, note in CLOCK_NOTES.items() if clock in set(summary.boots["clock"]))
-    lines += ["", *correlation_lines(summary.pairs)]
+    lines += ["", *correlation_lines(summary.telling_pairs or summary.pairs)]
     if (profiled := summary.latest_profiled) and profiled is not worst:
         lines += [
             "",

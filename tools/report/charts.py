@@ -15,12 +15,15 @@ from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from auditlens.analysis.advice import Cure
 from auditlens.analysis.correlate import Pair
+from auditlens.analysis.room import BAD_MISSES
 from auditlens.analysis.schema import Latency
 from auditlens.analysis.skew import Skew
 from auditlens.report.text import printable, shorten
 
-BLUE, RED, GREY = "#2f6fb3", "#c8372d", "#7a7f87"
+BLUE, RED, GREY, LIGHT_GREY = "#2f6fb3", "#c8372d", "#7a7f87", "#d5d8dc"
+MANY_BARS = 120  # past this, only every second or third one is drawn, and so on
 MANY_POINTS = 500  # past this, points are drawn as one picture
 STYLE: Any = {
     "font.size": 9,
@@ -52,22 +55,48 @@ def reachable_counts(skew: Skew) -> list[int]:
     return [skew.histogram[index] for index in skew.reachable_sets]
 
 
+def _set_histogram(axes: Any, skew: Skew, top: float) -> None:
+    """The ways that the rest of a syscall takes hang from the dashed line."""
+    sets, counts, ways = skew.reachable_sets, reachable_counts(skew), skew.geometry.ways
+    room = [skew.room[index] for index in sets]
+    width = 0.8 * skew.geometry.sets / len(counts)
+    axes.bar(sets, [ways - n for n in room], width * 1.2, bottom=room, color=LIGHT_GREY)
+    colours = [RED if count > most else BLUE for count, most in zip(counts, room)]
+    axes.bar(sets, counts, width * 0.8, color=colours)
+    axes.axhline(ways, color=GREY, linestyle="--", linewidth=1)
+    axes.set(ylim=(0, top), xticks=sets[:: max(len(counts) // 8, 1)])
+    axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+
+
 @styled
-def set_histograms(skews: Mapping[str, Skew]) -> str:
-    figure, charts = _grid(len(skews), 4, 2.7, 1.8)
-    top = max(max(*skew.histogram, skew.geometry.ways) for skew in skews.values()) * 1.1
-    for axes, (name, skew) in zip(charts, skews.items()):
-        counts, ways = reachable_counts(skew), skew.geometry.ways
-        width = 0.8 * skew.geometry.sets / len(counts)
-        axes.bar(
-            skew.reachable_sets, counts, width, color=[RED if n > ways else BLUE for n in counts]
-        )
-        axes.axhline(ways, color=GREY, linestyle="--", linewidth=1)
-        axes.set(ylim=(0, top), xticks=skew.reachable_sets[:: max(len(counts) // 8, 1)])
-        axes.set_title(f"{shorten(printable(name), 22)}: spread {skew.spread:.2f}", fontsize=9)
-        axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+def set_histograms(skews: Sequence[tuple[str, Skew]], columns: int = 4) -> str:
+    """Each comes with its name."""
+    figure, charts = _grid(len(skews), columns, 2.7, 1.9)
+    top = max(max(*skew.histogram, skew.geometry.ways) for _, skew in skews) * 1.1
+    for axes, (name, skew) in zip(charts, skews):
+        _set_histogram(axes, skew, top)
+        verdict = f"{skew.verdict}, {skew.expected_misses:.1f} misses expected"
+        axes.set_title(f"{shorten(printable(name), 32)}\n{verdict}", fontsize=9)
     figure.supxlabel("cache set", fontsize=9)
     figure.supylabel("entries", fontsize=9)
+    return _url(figure)
+
+
+@styled
+def before_and_after(cure: Cure, unit: str) -> str:
+    figure, (axes,) = _grid(1, 1, 10.8, 2.6)
+    step = math.ceil(len(cure.before) / MANY_BARS)
+    places = np.arange(1, len(cure.before) + 1)[::step]
+    for values, shift, colour, label in (
+        (cure.before, -0.2, GREY, "as the allocator drew it"),
+        (cure.after, 0.2, BLUE, "after rules load"),
+    ):
+        axes.bar(places + shift * step, values[::step], 0.4 * step, color=colour, label=label)
+    axes.axhline(BAD_MISSES, color=RED, linestyle="--", linewidth=1, label="bad from here up")
+    axes.set(xlabel="layout, worst first", ylabel=f"{unit} per getpid")
+    axes.margins(x=0.01)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.legend(loc="upper right")
     return _url(figure)
 
 
@@ -76,16 +105,15 @@ def heat_map(skews: Sequence[Skew]) -> str:
     """The boots share a geometry and come worst first."""
     figure, (axes,) = _grid(1, 1, 5.4, 3.2)
     sets = sorted({index for skew in skews for index in skew.reachable_sets})
-    counts = np.array([skew.histogram for skew in skews])[:, sets]
-    ways, fullest = skews[0].geometry.ways, int(counts.max())
-    over = min(max(fullest - ways, 1), 6)
+    excess = np.array([np.subtract(skew.histogram, skew.room) for skew in skews])[:, sets]
+    ways, over = skews[0].geometry.ways, min(max(int(excess.max()), 1), 6)
     colours = [
-        *matplotlib.colormaps["Blues"](np.linspace(0.02, 0.85, ways + 1)),
+        *matplotlib.colormaps["Blues"](np.linspace(0.02, 0.6, ways + 1)),
         *matplotlib.colormaps["Reds"](np.linspace(0.55, 0.95, over)),
     ]
-    edges = np.arange(ways + over + 2) - 0.5
+    edges = np.arange(-ways, over + 2) - 0.5
     image = axes.imshow(
-        counts,
+        excess,
         aspect="auto",
         interpolation="nearest",
         cmap=ListedColormap(colours),
@@ -94,9 +122,9 @@ def heat_map(skews: Sequence[Skew]) -> str:
     )
     step = max(len(sets) // 8, 1)
     axes.set_xticks(range(0, len(sets), step), sets[::step])
-    axes.set(xlabel="cache set", ylabel="boot, worst first")
+    axes.set(xlabel="cache set", ylabel="layout, worst first")
     axes.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    figure.colorbar(image, label="entries (red overflows)", ticks=MaxNLocator(integer=True))
+    figure.colorbar(image, label="entries less room (red misses)", ticks=MaxNLocator(integer=True))
     return _url(figure)
 
 
@@ -108,12 +136,12 @@ def spread_distribution(skews: Sequence[Skew]) -> str:
     at_random = draws.std(axis=1)
     bins = np.linspace(0, max(*spreads, np.quantile(at_random, 0.999), 0.1) * 1.02, 17)
     for values, style in (
-        (spreads, {"color": BLUE, "label": "these boots"}),
+        (spreads, {"color": BLUE, "label": "these layouts"}),
         (at_random, {"color": "black", "histtype": "step", "label": "random placement (modelled)"}),
     ):
         axes.hist(values, bins, weights=np.full(len(values), 100 / len(values)), **style)
     axes.axvline(skews[0].spread_best, color=GREY, linestyle="--", label="best possible")
-    axes.set(xlabel="spread", ylabel="% of boots")
+    axes.set(xlabel="spread", ylabel="% of layouts")
     axes.margins(y=0.35)
     axes.legend(loc="upper right")
     return _url(figure)
@@ -121,7 +149,7 @@ def spread_distribution(skews: Sequence[Skew]) -> str:
 
 @styled
 def scatter_plots(boots: pd.DataFrame, pairs: Sequence[Pair]) -> str:
-    figure, charts = _grid(len(pairs), 4, 2.7 if len(pairs) > 3 else 3.6, 2.7)
+    figure, charts = _grid(len(pairs), 3, 3.6, 2.7)
     for axes, pair in zip(charts, pairs):
         x, y = boots[[pair.x, pair.y]].dropna().to_numpy().T
         many = len(x) > MANY_POINTS
@@ -131,7 +159,8 @@ def scatter_plots(boots: pd.DataFrame, pairs: Sequence[Pair]) -> str:
         ends = np.array([x.min(), x.max()])
         colour = RED if pair.verdict == "correlated" else GREY
         axes.plot(ends, np.polynomial.Polynomial.fit(x, y, 1)(ends), color=colour)
-        axes.set(xlabel=pair.x, ylabel=f"{pair.y} ({pair.source})")
+        cost = pair.y if pair.source in pair.y else f"{pair.y} ({pair.source})"
+        axes.set(xlabel=pair.x.replace("_", " "), ylabel=cost.replace("_", " "))
         axes.set_title(f"r = {pair.pearson:.2f}, n = {pair.n:,}: {pair.verdict}", fontsize=9)
     return _url(figure)
 

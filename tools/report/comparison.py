@@ -29,6 +29,12 @@ def comparison_lines(comparison: Comparison, a: str, b: str) -> list[str]:
             f"B takes {abs(cost.change_percent):.1f}% {direction} {cost.metric} per call than A "
             f"({_significance(cost)})."
         )
+    for change in comparison.metrics:
+        if change.metric == "modelled_misses":
+            headline += (
+                f" In the cache model, a call misses {change.a.mean:.1f} times in A and"
+                f" {change.b.mean:.1f} in B."
+            )
     rows = []
     for change in comparison.metrics:
         percent = "-" if change.change_percent is None else f"{change.change_percent:+.1f}%"

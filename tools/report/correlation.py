@@ -39,8 +39,9 @@ def conclusion(pairs: Sequence[Pair]) -> str:
     """The answer in a sentence."""
     if found := [pair for pair in pairs if pair.verdict == "correlated"]:
         best = max(found, key=lambda pair: abs(pair.pearson or 0))
+        drawn = "layouts" if best.source == "modelled" else "boots"
         return (
-            f"Across {best.n:,} boots, {best.reason} (Pearson {best.pearson:.2f}, {best.source})."
+            f"Across {best.n:,} {drawn}, {best.reason} (Pearson {best.pearson:.2f}, {best.source})."
         )
     if needed := [pair.boots_needed for pair in pairs if pair.boots_needed]:
         return f"Too few boots to tell whether cost follows layout: about {min(needed)} are needed."

@@ -18,6 +18,7 @@ def replay_lines(replay: Replay) -> list[str]:
         f"{skew.entries:,} entries with {plural(skew.overflow_lines, 'overflow line')} take "
         f"{replay.recorded_ns:,.1f} ns to walk for syscall {replay.syscall}, and "
         f"{replay.even_ns:,.1f} ns when even. Replayed in user memory on {replay.cpu} "
-        f"({skew.geometry}), with nothing else in the cache."
+        f"({skew.geometry}), beside {plural(replay.competing_lines, 'line')} that stand for the"
+        " rest of a syscall."
     )
     return [*paragraph(answer), "", *paragraph(detail)]

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from auditlens.analysis.skew import Skew, how_to_redraw
+from auditlens.analysis.skew import Skew, how_to_cure
 from auditlens.report.text import paragraph, plural, shorten
 
 BAR_CELLS = 60
 RULES_PER_SET = 16
+COMPETITORS = {
+    "addresses": "the addresses of this host's variables and of its busiest tasks",
+    "addresses and reserve": "the competing lines that were found, and a reserve for the rest",
+    "reserve": "a reserve for the syscall's own lines, since their addresses are unknown",
+}
 
 
 def verdict_sentence(skew: Skew) -> str:
@@ -17,15 +22,27 @@ def verdict_sentence(skew: Skew) -> str:
             f"The list is too long for the cache: {skew.entries:,} entries, and room for "
             f"{skew.capacity}. It overflows on every boot. Shorten the list: no layout can fit."
         )
+    misses, cure = f"{skew.expected_misses:.1f}", how_to_cure(skew, skew.locked)
     if skew.verdict == "overflow":
         return (
             f"This boot drew a bad layout: {plural(skew.overflow_lines, 'line')} too many, in "
-            f"{plural(len(skew.overflowing_sets), 'cache set')}, so every syscall misses the L1d. "
-            + how_to_redraw(skew.locked)
+            f"{plural(len(skew.overflowing_sets), 'cache set')}, so a syscall misses the L1d about"
+            f" {misses} times. {cure}"
+        )
+    if skew.verdict == "crowded":
+        return (
+            "This boot drew a crowded layout. Its entries fit the ways, but not beside the"
+            f" syscall's own lines, so a syscall misses the L1d about {misses} times. {cure}"
+        )
+    if (second := skew.second_line) and skew.crowds_any_call:
+        return (
+            f"This layout fits the cache for syscalls below {second.from_syscall} ({misses}"
+            f" misses a call), but is crowded for the rest ({second.expected_misses:.1f}), such as"
+            f" futex and openat. {cure}"
         )
     return (
-        f"This layout fits the cache: the fullest set holds {max(skew.histogram)} entries, "
-        f"and has room for {skew.geometry.ways}."
+        "This layout fits the cache: every set has room for its entries, and a syscall misses the"
+        f" L1d about {misses} times."
     )
 
 
@@ -33,20 +50,26 @@ def _bars(skew: Skew) -> list[str]:
     ways, fullest = skew.geometry.ways, max(skew.histogram)
     scale = min(3, BAR_CELLS / max(fullest, ways))
     limit = max(round(ways * scale), 1)
-    lines = [f"set  entries  {' ' * limit}| {ways} ways"]
+    lines = [f"set  entries  room  {' ' * limit}| {ways} ways"]
     for index in skew.reachable_sets:
-        count = skew.histogram[index]
-        inside = "█" * round(min(count, ways) * scale)
+        count, room = skew.histogram[index], skew.room[index]
+        # Each way is free, or has an entry, a line of the syscall's own, or both.
+        ends = [round(n * scale) for n in (min(count, room), room, min(max(count, room), ways))]
+        inside = ("█" * ends[0]).ljust(ends[1]).ljust(ends[2], "▒").ljust(limit, "·")
         over = "▒" * max(round((count - ways) * scale), 1) if count > ways else ""
         note = "  + audit_context" if index == skew.context_set else ""
-        lines.append(f"{index:3}  {count:7}  {inside:{limit}}|{over}{note}")
-    return lines
+        lines.append(f"{index:3}  {count:7}  {room:4}  {inside}|{over}{note}")
+    return [
+        *lines,
+        "█ entries with room   ▒ entries without   · ways that the rest of a syscall takes",
+    ]
 
 
 def _notes(skew: Skew) -> list[str]:
     notes = [
         f"Spread {skew.spread:.2f} (best possible {skew.spread_best:.2f}, "
-        f"random placement {skew.spread_random:.2f}). Overflow lines: {skew.overflow_lines}."
+        f"random placement {skew.spread_random:.2f}). Overflow lines: {skew.overflow_lines}.",
+        f"Room and misses are modelled, from {COMPETITORS[skew.competitors_source]}.",
     ]
     if skew.overflow_chance is not None and 0 < skew.overflow_chance < 1:
         notes.append(
@@ -56,12 +79,8 @@ def _notes(skew: Skew) -> list[str]:
         assumed = " (at the usual offsets, assumed)" if skew.offsets_source == "assumed" else ""
         notes.append(
             f"Syscalls from {second.from_syscall} up read a second line of each entry{assumed}: "
-            f"{plural(second.overflow_lines, 'overflow line')} for those."
-        )
-    if skew.context_set is not None and skew.histogram[skew.context_set] == skew.geometry.ways:
-        notes.append(
-            f"Set {skew.context_set} is full, so the recorder's audit_context overflows it. "
-            "Each task's context has its own address."
+            f"{plural(second.overflow_lines, 'overflow line')} and about"
+            f" {second.expected_misses:.1f} misses for those."
         )
     if skew.uncertain:
         notes.append(
@@ -74,7 +93,7 @@ def _notes(skew: Skew) -> list[str]:
 def _crowded_sets(skew: Skew) -> list[str]:
     lines = []
     # Past capacity nearly every set overflows, and naming their rules would name them all.
-    for crowded in skew.overflowing_sets[: 1 if skew.verdict == "over-capacity" else None]:
+    for crowded in skew.crowded_sets[: 1 if skew.verdict == "over-capacity" else None]:
         lines += ["", f"In set {crowded.set} (position in the walk, page offset, rule):"]
         lines += (
             f"{member.position:5}  0x{member.page_offset:03x}  {shorten(member.rule or '', 86)}"

@@ -13,7 +13,7 @@ from auditlens.analysis.profile.parts import Samples
 from auditlens.analysis.profile.processes import ProcessLedger
 from auditlens.analysis.profile.rates import Coverage, EventRates
 from auditlens.analysis.rules.model import Rule
-from auditlens.analysis.schema import StructOffsets
+from auditlens.analysis.schema import Competitors, StructOffsets
 from auditlens.analysis.terms import EventsSource
 from auditlens.top.daemon_log import DaemonLog
 
@@ -55,6 +55,7 @@ class Observer:
         self.rules = rules
         self.addresses: list[int] | None = None  # of the exit list
         self.struct_offsets: StructOffsets | None = None
+        self.competitors: Competitors | None = None
         self.not_measured: dict[str, str] = {}
         self.log: DaemonLog | None = None
         self.auditd_pid = 0

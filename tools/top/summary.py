@@ -158,5 +158,11 @@ class Summariser:
         measured["not_measured"] = {**_gaps(measured, counted), **observer.not_measured}
         skew = None
         if observer.addresses is not None and self._geometry:
-            skew = analyse_layout(observer.addresses, self._geometry, observer.struct_offsets)
+            skew = analyse_layout(
+                observer.addresses,
+                self._geometry,
+                observer.struct_offsets,
+                masks=[rule.mask for rule in observer.rules if rule.on_exit_list],
+                competitors=observer.competitors,
+            )
         return judge(measured, observer.rules, skew, platform.machine())

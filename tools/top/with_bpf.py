@@ -149,6 +149,8 @@ class BpfObserver(Observer):
             return
         self.not_measured.pop(RULES, None)
         self.rules, self.addresses = found.rules, found.addresses
+        with suppress(AuditlensError):
+            self.competitors = self._reader.competitors(len(found.addresses))
         self.ledger.load(found.by_priority, found.buckets, found.rules)
         self._changes_read = changes
 

@@ -71,6 +71,7 @@ class SamplingObserver(Observer):
                     lists.addresses_of(self.rules),
                     lists.struct_offsets,
                 )
+                self.competitors = lists.competitors(len(self.addresses))
         except AuditlensError as error:
             self.not_measured[f"{RULES}.layout"] = str(error)
 

@@ -14,8 +14,9 @@ from auditlens.files import write_atomically
 from auditlens.host import netlink
 from auditlens.host.checks import CAP_BPF
 from auditlens.host.facts import read_text
+from auditlens.service.load_unit import LOADER, HostLoader, find_host_loader
 
-SHIPPED = Path(__file__).with_name("shipped")  # the build copies packaging/ here
+SHIPPED = Path(__file__).parent.with_name("shipped")  # the build copies packaging/ here
 UNIT_DIR = "etc/systemd/system"
 TIMER, EXPORTER = "auditlens-record.timer", "auditlens-export.service"
 RECORDER = "auditlens-record.service"
@@ -75,6 +76,7 @@ def units(
     sys_admin: bool,
     hardened: bool = False,
     with_auditd: bool = False,
+    loader: HostLoader | None = None,
 ) -> dict[str, str]:
     """By file name. A `hardened` host runs `-f 2`, so its units will load no BPF."""
 
@@ -86,25 +88,31 @@ def units(
             text = text.replace("CAP_SYSLOG", "CAP_SYSLOG CAP_SYS_RAWIO")  # for /proc/kcore
         if hardened and with_auditd and name == RECORDER:
             text = text.replace("\n\n[Service]", f"\n{ONLY_WITH_AUDITD}\n[Service]")
+        if loader and name == LOADER:
+            text = loader.fit(text)
         if zipfile.is_zipfile(command[-1]):  # it unpacks itself, and its usual place is read-only
             place = "CacheDirectory=auditlens\nEnvironment=SHIV_ROOT=%C/auditlens\n"
-            text = text.replace("NoNewPrivileges=", f"{place}NoNewPrivileges=")
+            text = text.replace("RuntimeDirectory=", f"{place}RuntimeDirectory=")
         return text.replace(USUAL_PROGRAM, " ".join(map(_quoted, command)))
 
     names = [RECORDER, TIMER, EXPORTER] if exporter else [RECORDER, TIMER]
-    return {name: fitted(name) for name in names}
+    texts = {name: fitted(name) for name in names}
+    if loader:  # the unit comes first, so that the drop-in never names one that is missing
+        texts.update([(LOADER, fitted(LOADER)), loader.drop_in()])
+    return texts
 
 
 def _is_this_host(root: Path) -> bool:
     return root.resolve() == Path("/")
 
 
-def units_for(root: Path, exporter: bool, hardened: bool) -> dict[str, str]:
+def units_for(root: Path, exporter: bool, hardened: bool, load: bool = False) -> dict[str, str]:
     """For this host, or for the image that is mounted at `root`."""
     command = own_command() if _is_this_host(root) else [USUAL_PROGRAM]
     status = audit_status() if _is_this_host(root) else {}
     hardened = hardened or status.get("failure") == PANIC
-    return units(exporter, command, needs_sys_admin(), hardened, uses_auditd(root, status))
+    loader = find_host_loader(root) if load else None
+    return units(exporter, command, needs_sys_admin(), hardened, uses_auditd(root, status), loader)
 
 
 def install(root: Path, texts: dict[str, str], warn: Callable[[str], None]) -> list[str]:

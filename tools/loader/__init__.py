@@ -1,0 +1,246 @@
+"""`rules load`, the only command that changes audit's rules or state.
+
+The host's own auditctl loads the file up to its `-e 2`. Then the exit rules, as the kernel lists
+them, are moved into cache sets that have room, and auditctl loads the rest. So auditlens never
+decides what a line means, and where it cannot place, the load has been a plain one.
+"""
+
+from __future__ import annotations
+
+import os
+import signal
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.gate.decision import LOCKED
+from auditlens.analysis.geometry import Geometry
+from auditlens.analysis.inputs import read_input
+from auditlens.analysis.loading import Load, most_changes
+from auditlens.analysis.quotas import plan_quotas
+from auditlens.analysis.room import competition
+from auditlens.analysis.rules.lock import SplitFile, split_at_lock
+from auditlens.analysis.rules.ruleset import MAX_BYTES, RuleSet
+from auditlens.analysis.skew import Skew, analyse_layout
+from auditlens.gate import Gate, work
+from auditlens.host import checks, facts, netlink
+from auditlens.host.recording_lock import recording_lock
+from auditlens.loader.auditctl import Auditctl, merge, require_program
+from auditlens.loader.changes import RuleChanger, backlog_drains
+from auditlens.loader.placer import Placer, exit_rules, remove_placeholders, restore
+from auditlens.probes.backends import choose_backend
+from auditlens.probes.checked import CheckedLists
+from auditlens.probes.entries import ListReader
+from auditlens.probes.memory_lists import MemoryLists
+
+MOST_ENTRIES = 400  # placing takes some thirty changes for each entry past capacity
+ALREADY_LOCKED = "the rules are locked (-e 2), so nothing can load until the next boot"
+AT_BOOT = "`auditlens service --install --load` places them at every boot"
+
+
+class UnfinishedError(AuditlensError):
+    """Placing failed, and so did putting the rules back."""
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C or a lost terminal takes effect only once the rules are whole."""
+    signals = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP}
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, signals)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
+
+
+def _status() -> dict[str, int]:
+    checks.insist(checks.check_container())
+    try:
+        return netlink.read_status()
+    except OSError as error:
+        fix = "use sudo" if os.geteuid() else "`auditlens doctor` says why"
+        raise AuditlensError(f"audit does not answer: {error.strerror}", fix) from error
+
+
+def _geometry(chosen: Mapping[str, int]) -> Geometry:
+    """Where the types of core differ, a layout that suits the fewest ways suits them all."""
+    caches = sorted(facts.l1d_caches(), key=lambda cache: cache["ways"])
+    known = facts.l1d_geometry(caches[0]["cpus"][0]) if caches else None
+    if known is None and not {"sets", "ways"} <= chosen.keys():
+        raise AuditlensError("sysfs has no L1d geometry, and --sets and --ways were not given")
+    geometry = replace(known or Geometry(), **chosen)
+    if geometry.sets * geometry.line > geometry.page_size:
+        raise AuditlensError("in this L1d an address's set depends on its physical page")
+    return geometry
+
+
+def _pass_gate(gate: Gate, rules: int, entries: int) -> None:
+    """Raises the reason why these exit rules must stay where they land."""
+    if not entries:
+        raise AuditlensError("no rule is on the exit list")
+    if entries > MOST_ENTRIES:
+        raise AuditlensError(f"the exit list has more than the limit of {MOST_ENTRIES} entries")
+    checks.require((checks.check_architecture, *checks.TRACING))
+    if refusal := gate.refusal_of_changes(most_changes(rules, entries)):
+        raise AuditlensError(refusal)
+
+
+def _memory_reader(gate: Gate) -> MemoryLists | None:
+    """Kernel memory is the quieter way, and the only one under `-f 2`. None leaves it to BPF."""
+    try:
+        return MemoryLists()
+    except AuditlensError as error:
+        if hazard := gate.bpf_hazard(work.bpf()):
+            raise AuditlensError(f"{error}, and BPF is not safe: {hazard}") from error
+    return None
+
+
+def _open_reader(gate: Gate, stack: ExitStack) -> CheckedLists:
+    reader = stack.enter_context(closing(_memory_reader(gate) or ListReader(choose_backend())))
+    if isinstance(reader, ListReader):
+        stack.enter_context(gate.unloading_afterwards())
+    return reader
+
+
+def _read_layout(reader: CheckedLists, geometry: Geometry) -> tuple[list[int], Skew]:
+    """The tasks that will walk the list may not have started yet, so a reserve stands for them."""
+    entries = reader.snapshot().entries
+    addresses = [address for address, _ in entries]
+    return addresses, analyse_layout(
+        addresses,
+        geometry,
+        reader.struct_offsets,
+        masks=[rule.mask for _, rule in entries],
+        competitors={**reader.competitors(len(entries)), "tasks": None},
+    )
+
+
+def _move(
+    load: Load, changer: RuleChanger, reader: CheckedLists, geometry: Geometry, foreign: set[bytes]
+) -> None:
+    listing = netlink.read_rule_data()
+    rules = exit_rules(listing)
+    if len(set(rules)) < len(rules):
+        raise AuditlensError("-A has added a rule twice, and the kernel would not take it again")
+    addresses, load.before = _read_layout(reader, geometry)
+    others = competition(geometry, {**reader.competitors(0), "tasks": None}, covers=())
+    quotas = plan_quotas(len(addresses), load.before.reachable_sets, others, reader.struct_offsets)
+    placer = Placer(changer, reader, geometry, quotas)
+    last_foreign = max((n for n, data in enumerate(rules, 1) if data in foreign), default=0)
+    if last_foreign == len(rules):
+        raise AuditlensError("the exit rules were there before this load")
+    kept, start = placer.keep_start(rules, addresses, at_least=last_foreign), time.monotonic()
+    failure = None
+    try:
+        placer.move(rules[kept:])
+    except (AuditlensError, OSError) as error:
+        failure = error
+    try:
+        if failure:
+            restore(changer, rules)
+        load.incomplete_seconds = round(time.monotonic() - start, 3)
+        remove_placeholders(changer)
+        if netlink.read_rule_data() != listing:
+            load.errors = True
+            load.messages.append("The rules or their paths changed meanwhile: load them again.")
+    except OSError as error:
+        raise UnfinishedError(
+            f"the rules may be incomplete, and were not locked: {error}", "load them again"
+        ) from error
+    if failure:
+        raise failure
+    load.after = _read_layout(reader, geometry)[1]
+
+
+def _place(load: Load, split: SplitFile, chosen: Mapping[str, int], foreign: set[bytes]) -> None:
+    """Raises the reason why it did not."""
+    if split.joins_mounts:
+        raise AuditlensError("adding a directory watch again would undo the file's -q")
+    backlog_drains()  # auditctl's own records would look like pressure
+    gate = Gate()
+    if not gate.state:
+        raise AuditlensError(f"audit does not answer: {gate.error}")
+    if gate.state.status["enabled"] == LOCKED:
+        raise AuditlensError("the rules were locked before they could be placed")
+    rules = [rule for rule in gate.rules if rule.list == "exit"]
+    _pass_gate(gate, len(rules), sum(rule.on_exit_list for rule in rules))
+    geometry = _geometry(chosen)
+    with ExitStack() as stack:
+        reader = _open_reader(gate, stack)
+        changer = stack.enter_context(closing(RuleChanger(gate.state.status["backlog_limit"])))
+        try:
+            _move(load, changer, reader, geometry, foreign)
+        finally:
+            load.config_change_records += changer.changes
+
+
+def _load_file(load: Load, file: Path, scratch: Path, chosen: Mapping[str, int]) -> None:
+    split = split_at_lock(read_input(file, MAX_BYTES, verbatim=True))
+    auditctl = Auditctl(file, scratch)
+    with closing(RuleChanger(backlog_limit=0)) as changer:
+        remove_placeholders(changer)
+        load.config_change_records = changer.changes
+    foreign = set() if split.clears else set(netlink.read_rule_data())
+    lock_is_due = False
+    if split.from_lock and auditctl.reads_copies():
+        lock_is_due = auditctl.load_up_to_lock(split)
+    else:
+        auditctl.load_whole()
+    try:
+        _place(load, split, chosen, foreign)
+    except UnfinishedError:
+        raise
+    except (AuditlensError, OSError) as error:
+        load.reason = str(error)
+    if lock_is_due:
+        auditctl.load_from_lock(split)
+    load.errors = load.errors or auditctl.errors
+    load.messages = [*auditctl.messages, *load.messages]
+
+
+def load_rules(source: Path, chosen_geometry: Mapping[str, int], stamp: Path | None) -> Load:
+    """`stamp` is created once the load has run to its end, with or without errors."""
+    start, load = time.monotonic(), Load(str(source))
+    if _status()["enabled"] == LOCKED:
+        raise AuditlensError(ALREADY_LOCKED, AT_BOOT)
+    with recording_lock(), _uninterrupted(), tempfile.TemporaryDirectory() as name:
+        file = merge(source, Path(name)) if source.is_dir() else source
+        _load_file(load, file, Path(name), chosen_geometry)
+        if stamp:
+            stamp.touch()
+    rules = netlink.read_rules()
+    load.rules, load.entries = len(rules), sum(rule.on_exit_list for rule in rules)
+    load.locked = _status()["enabled"] == LOCKED
+    load.seconds = round(time.monotonic() - start, 3)
+    return load
+
+
+def rehearse(rules: RuleSet, chosen_geometry: Mapping[str, int]) -> Load:
+    """What a load would do, by our own reading of the files. It only reads."""
+    require_program("auditctl")
+    load = Load(rules.name, dry_run=True, rules=len(rules.rules))
+    if _status()["enabled"] == LOCKED:
+        load.messages.append(f"Note that {ALREADY_LOCKED}.")
+    on_exit = [rule for rule in rules.rules if rule.list == "exit"]
+    load.entries = sum(rule.on_exit_list for rule in on_exit)
+    load.locked = rules.settings.get("-e") == "2"
+    for line in rules.lines:
+        if line.command.problem:
+            load.errors = load.errors or not (line.tolerated and "-c" not in rules.settings)
+            load.messages.append(f"{line.place}: {line.complaint}")
+    gate = Gate()
+    gate.suppose(rules.settings)
+    try:
+        _pass_gate(gate, len(on_exit), load.entries)
+        _geometry(chosen_geometry)
+        if reader := _memory_reader(gate):
+            reader.close()
+    except AuditlensError as error:
+        load.reason = str(error)
+    else:
+        load.config_change_records = most_changes(len(on_exit), load.entries)
+    return load
