@@ -133,8 +133,8 @@ class Competition:
             for further, chance in enumerate(chances[fewest_too_many:], fewest_too_many)
         )
 
-    def expected_misses(self, walked: Sequence[int]) -> float:
-        return round(sum(self.misses_in(index, count) for index, count in enumerate(walked)), 2)
+    def misses_by_set(self, walked: Sequence[int]) -> list[float]:
+        return [round(self.misses_in(index, count), 2) for index, count in enumerate(walked)]
 
     @cached_property
     def room(self) -> list[int]:

@@ -73,6 +73,7 @@ class Skew:
     total_room: int  # the most entries that any layout could fit
     crowded_sets: list[OverflowingSet]  # those with more entries than room
     expected_misses: float  # per call below the second line, modelled
+    expected_misses_by_set: list[float]
     verdict: LayoutVerdict
     locked: bool = False  # by -e 2, so that the layout stays until the next boot
 
@@ -216,7 +217,8 @@ def _second_line(
     read = offsets_read(struct, syscall, covered=False)
     both = geometry.histogram(address + offset for address in addresses for offset in read)
     overflow = geometry.overflow(both)
-    misses = others.expected_misses(walked_lines(addresses, covers, syscall, geometry, struct))
+    walked = walked_lines(addresses, covers, syscall, geometry, struct)
+    misses = round(sum(others.misses_by_set(walked)), 2)
     verdict = _verdict(len(addresses), capacity, overflow, misses)
     return SecondLine(syscall, both, overflow, misses, verdict)
 
@@ -249,7 +251,8 @@ def analyse_layout(
     capacity, overflow = geometry.capacity(alignment), geometry.overflow(histogram)
     covers = [covers_every_call(mask) for mask in masks] if masks else [False] * len(heads)
     others = competition(geometry, competitors, covers)
-    misses = others.expected_misses(walked_lines(addresses, covers, 0, geometry, struct))
+    by_set = others.misses_by_set(walked_lines(addresses, covers, 0, geometry, struct))
+    misses = round(sum(by_set), 2)
 
     crowded = {
         index: list[Member]() for index in reachable if histogram[index] > others.room[index]
@@ -281,6 +284,7 @@ def analyse_layout(
         total_room=others.total_room(reachable),
         crowded_sets=crowded_sets,
         expected_misses=misses,
+        expected_misses_by_set=by_set,
         verdict=_verdict(len(heads), capacity, overflow, misses),
     )
 

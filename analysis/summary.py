@@ -22,7 +22,7 @@ from auditlens.analysis.skew import analyse_record
 
 
 def worst_first(boots: pd.DataFrame) -> pd.DataFrame:
-    order = ["overflow_lines", "expected_misses", "spread"]
+    order = ["expected_misses", "overflow_lines", "spread"]
     return boots.sort_values(order, ascending=False, kind="stable")
 
 

@@ -8,7 +8,17 @@ import sys
 from auditlens.report.text import Right, table
 from benchmarks.harness import Figure
 
-BENCHMARKS = ("latency", "replay", "report", "top", "rules", "oneliners", "backends")
+BENCHMARKS = (
+    "latency",
+    "replay",
+    "report",
+    "top",
+    "rules",
+    "oneliners",
+    "backends",
+    "verdict",
+    "loading",
+)
 
 
 def main(names: list[str]) -> int:

@@ -53,6 +53,8 @@ def test_redacting_keeps_the_sets_and_drops_the_addresses(guest):
     assert [address % 4096 for address in after] == [address % 4096 for address in before]
     assert len({address >> 12 for address in after}) == len({address >> 12 for address in before})
     assert max(*after, int(redacted["context"], 16)) < 1 << 20
+    assert redacted["competitors"]["tasks"] and "0xffff" in json.dumps(plain["competitors"])
+    assert "0xffff" not in json.dumps(redacted["competitors"])
 
 
 @on("6.1")

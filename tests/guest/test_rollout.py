@@ -8,12 +8,11 @@ from pathlib import Path
 import prometheus_client
 import pytest
 
-from auditlens.analysis import AuditlensError
 from auditlens.lab.audit import DEFAULT_RULES
 from support import ROOT
 from support.guests import TestGuest
 from support.hardened import STATES
-from support.systemd import DiskMachine, make_disk
+from support.systemd import DiskMachine, make_disk, reboot
 
 UNITS = "/etc/systemd/system/auditlens-*"
 LEAST_CAPABILITIES = sum(1 << bit for bit in (30, 34, 38, 39))
@@ -28,12 +27,6 @@ for _ in range(400):
     time.sleep(1)
 print(text)
 """
-
-
-def reboot(guest):
-    """QEMU ends when the guest resets."""
-    with pytest.raises(AuditlensError, match="the guest stopped"):
-        guest.run("systemctl reboot; sleep 100")
 
 
 def install(guest):

@@ -24,12 +24,13 @@ def ladder(**options):
 
 def test_boots_come_worst_first_with_their_correlation(cli, tmp_path):
     result = cli("report", write_records(tmp_path, ladder()), "--json").json
-    order = [(boot["overflow_lines"], boot["spread"]) for boot in result["boots"]]
-    assert order == sorted(order, reverse=True) and order[0][0] == 5
+    order = [boot["expected_misses"] for boot in result["boots"]]
+    assert order == sorted(order, reverse=True) and result["boots"][0]["overflow_lines"] == 5
     for pair in result["pairs"]:
         columns = ([boot[name] for boot in result["boots"]] for name in (pair["x"], "cycles"))
         assert (pair["n"], pair["pearson"]) == (10, pytest.approx(stats.pearsonr(*columns)[0]))
-    assert [pair["x"] for pair in result["pairs"]] == ["spread", "l1d_misses", "overflow_lines"]
+    predictors = ["spread", "l1d_misses", "overflow_lines", "expected_misses"]
+    assert [pair["x"] for pair in result["pairs"]] == predictors
 
 
 def test_emulated_times_are_labelled_and_warned_of(cli, tmp_path):

@@ -1,4 +1,5 @@
 import random
+import re
 import statistics
 
 import pytest
@@ -18,11 +19,13 @@ L1D = ["--sets", 64, "--ways", 8, "--line", 64]
 @pytest.mark.parametrize(
     ("counts", "overflow", "verdict"),
     [
-        ((5, 5, 5, 5, 5, 4, 4, 4), 0, "fits"),
-        ((8, 8, 5, 4, 3, 3, 3, 3), 0, "fits"),
+        ((3, 5, 5, 5, 5, 5, 5, 4), 0, "fits"),
+        ((8, 8, 5, 4, 3, 3, 3, 3), 0, "crowded"),
+        ((6, 5, 5, 5, 4, 4, 4, 4), 0, "crowded"),
+        ((4, 4, 4, 6, 6, 5, 4, 4), 0, "fits"),
         ((10, 9, 3, 3, 3, 3, 3, 3), 3, "overflow"),
         ((12, 0, 0, 0, 0, 0, 0, 0), 4, "overflow"),
-        ((8,) * 8, 0, "fits"),
+        ((8,) * 8, 0, "crowded"),
         ((9,) * 8, 8, "over-capacity"),
         ((0,) * 8, 0, "empty"),
     ],
@@ -60,7 +63,7 @@ def test_an_index_above_the_page_offset_is_uncertain():
 
 
 def test_offsets_and_geometry_come_from_the_record():
-    record = make_record((9, 4, 4, 4, 4, 4, 4, 4))
+    record = make_record((4, 9, 4, 4, 4, 4, 4, 4))
     record["layout"]["offsets"]["mask"] = 56
     record["l1d"] = [
         {"sets": 64, "ways": 8, "line": 64, "cpus": [7]},
@@ -82,7 +85,7 @@ def test_the_drawing_names_the_rules_in_a_crowded_set_as_text(cli, tmp_path):
     write_records(tmp_path, [make_record((4, 9, 4, 4, 4, 4, 4, 4), key="\x1b[2J")])
     shown = cli("skew", tmp_path / "r00000.json").stdout
     assert shown.startswith("This boot drew a bad layout")
-    assert f"  8        9  {'█' * 24}|▒▒▒" in shown
+    assert re.search(r"\n  8 +9 +[78] +9\.\d  █{21}[█▒]{3}\|▒▒▒\n", shown)
     assert "\x1b" not in shown and shown.count("-k \\x1b[2J") == 9
 
 

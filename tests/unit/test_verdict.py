@@ -251,13 +251,15 @@ def test_the_costliest_rule_needs_probes_to_have_seen_the_busiest_syscall(calls,
 
 
 OVERFLOW = analyse_layout(addresses_for((10, 9, 3)), Geometry())
+CROWDED = analyse_layout(addresses_for((7, 4, 4)), Geometry())
 TOO_LONG = analyse_layout(addresses_for([9] * 8), Geometry())
 FOLDER_WATCH = Rule("exit", "always", ALL_SYSCALLS, (Field("dir", "=", "/etc"),))
 I386_MKDIR = Rule("exit", "always", 1 << 39, (Field("arch", "=", 0x40000003),))
 LISTENER = {"process": "systemd-journal (9)", "queued_bytes": 1 << 20, "dropped": 40}
 FINDINGS = {
     None: ({}, ""),
-    "cache-overflow": ({"skew": OVERFLOW}, "Reloading the rules"),
+    "cache-overflow": ({"skew": OVERFLOW}, "`auditlens rules load`"),
+    "cache-crowded": ({"skew": CROWDED}, "crowds the L1d"),
     "over-capacity": ({"skew": TOO_LONG}, "72 entries"),
     "directory-watches": ({"loaded": [FOLDER_WATCH]}, "1 of them"),
     "abi-collision": (
@@ -284,14 +286,14 @@ def test_findings(code):
     assert all(words in finding["text"] for finding in found)
 
 
-@pytest.mark.parametrize("skew", [OVERFLOW, TOO_LONG])
+@pytest.mark.parametrize("skew", [OVERFLOW, CROWDED, TOO_LONG])
 @pytest.mark.parametrize("case", VERDICTS)
 def test_a_locked_host_is_never_told_to_reload(case, skew):
     changes = VERDICTS[case][0]
     profile = judged(
         skew=skew, **{**changes, "backlog": {**changes.get("backlog", {}), "locked": True}}
     )
-    assert "reload" not in " ".join(profile_lines(profile)).lower()
+    assert "rules load" not in " ".join(profile_lines(profile))
     if profile["verdict"] in ("flood", "rule-walk", "fixed-cost"):
         assert "at the next boot" in profile["next_step"]
 
@@ -302,7 +304,25 @@ def test_nor_by_its_record(cli, tmp_path, enabled, advised):
     record["audit"]["enabled"] = enabled
     path, page = write_records(tmp_path / "r", [record]) / "r00000.json", tmp_path / "page.html"
     texts = [cli("skew", path).stdout, cli("report", path, "--html", page).stdout, page.read_text()]
-    assert [("reload" in text.lower()) for text in texts] == [advised] * 3
+    assert [("rules load" in " ".join(text.split())) for text in texts] == [advised] * 3
+    assert advised or all("--install --load" in " ".join(text.split()) for text in texts)
+
+
+def test_the_layouts_cost_is_a_share_of_this_workloads_cpu():
+    rows = [syscall_row("getpid", 39, 90, 3e5), syscall_row("futex", 202, 30, 1e5)]
+    profile = judged(skew=OVERFLOW, parts=WALKING, syscalls=rows)
+    misses = 3e5 * OVERFLOW.expected_misses + 1e5 * OVERFLOW.second_line.expected_misses
+    cost = profile["layout_cost"]
+    assert cost["expected_misses"] == pytest.approx(misses / 4e5, abs=0.01)
+    assert cost["cpu_percent"] == pytest.approx(misses * 3e-7 / profile["busy_cores"], abs=0.001)
+    assert f"{cost['cpu_percent']:.2g}% of busy CPU time" in profile["findings"][0]["text"]
+
+
+def test_without_rates_the_layouts_share_is_unknown_and_the_walk_bounds_it():
+    profile = judged(skew=OVERFLOW, parts=WALKING, syscalls=[])
+    assert profile["layout_cost"]["cpu_percent"] is None
+    assert "layout_cost.cpu_percent" in profile["not_measured"]
+    assert "part of the walk's 47%" in profile["findings"][0]["text"]
 
 
 def test_what_was_not_seen_is_not_shown_as_zero():

@@ -3,7 +3,7 @@
  *
  *     loop [-d TREE] [-w BYTES -l LINES] WORKLOAD CALLS [SECONDS]
  *     loop run COMMAND...
- *     loop modelled CALLS WORKLOAD...
+ *     loop [-w BYTES -l LINES] modelled CALLS WORKLOAD...
  *     loop hypervisor
  *
  * With SECONDS, batches of CALLS repeat until that much time has passed. TREE holds the files of
@@ -230,8 +230,6 @@ int main(int argc, char **argv)
 		return print_hypervisor();
 	if (argc > 2 && !strcmp(argv[1], "run"))
 		return run_command(argv + 2);
-	if (argc > 3 && !strcmp(argv[1], "modelled"))
-		return run_modelled(atol(argv[2]), argv + 3);
 	while ((option = getopt(argc, argv, "d:w:l:")) != -1) {
 		if (option == 'd' && chdir(optarg))
 			err(2, "%s", optarg);
@@ -242,6 +240,11 @@ int main(int argc, char **argv)
 	}
 	argv += optind;
 	argc -= optind;
+	if (argc > 2 && !strcmp(argv[0], "modelled")) {
+		if (lines_per_call) /* the lab's own workloads need nothing, and run many times */
+			prepare();
+		return run_modelled(atol(argv[1]), argv + 2);
+	}
 	if (argc < 2)
 		errx(2, "usage: loop [-d TREE] [-w BYTES -l LINES] WORKLOAD CALLS [SECONDS]");
 	workload = find_workload(argv[0]);

@@ -10,6 +10,7 @@ import copy
 import json
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -94,7 +95,9 @@ def draw_layouts(plan: DrawPlan) -> Iterator[dict[str, Any]]:
             _redraw(plan, draw)
         yield {"draw": draw, "placing": None, "record": record()}
         if plan.place_command:
+            start = time.monotonic()
             said = _json_of(plan.place_command)
+            said["seconds"] = round(time.monotonic() - start, 3)  # with Python's start
             placing = {key: said[key] for key in Placing.__annotations__}
             yield {"draw": draw, "placing": placing, "record": record()}
 

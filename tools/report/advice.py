@@ -58,7 +58,8 @@ def reasons(summary: Summary) -> list[str]:
     if cost := summary.layout_cost:
         found.append(f"In the latest profile: {price_sentence(cost)}")
     if len(summary.records) > 1:
-        found.append(conclusion(summary.telling_pairs or summary.pairs))
+        sentence = conclusion(summary.telling_pairs or summary.pairs)
+        found.append(sentence.replace("_misses rises", "_misses rise").replace("_", " "))
     if summary.cure:
         found.append(cure_sentence(summary.cure))
     return found

@@ -23,6 +23,7 @@ from auditlens.analysis.skew import Skew
 from auditlens.report.text import printable, shorten
 
 BLUE, RED, GREY, LIGHT_GREY = "#2f6fb3", "#c8372d", "#7a7f87", "#d5d8dc"
+AMBER = "#e39b2d"
 MANY_BARS = 120  # past this, only every second or third one is drawn, and so on
 MANY_POINTS = 500  # past this, points are drawn as one picture
 STYLE: Any = {
@@ -55,13 +56,20 @@ def reachable_counts(skew: Skew) -> list[int]:
     return [skew.histogram[index] for index in skew.reachable_sets]
 
 
+def set_colour(skew: Skew, index: int) -> str:
+    """A set that is just full misses in some tasks or on some calls, and a few of those add up."""
+    if skew.histogram[index] > skew.room[index]:
+        return RED
+    return AMBER if skew.expected_misses_by_set[index] >= 1 else BLUE
+
+
 def _set_histogram(axes: Any, skew: Skew, top: float) -> None:
     """The ways that the rest of a syscall takes hang from the dashed line."""
     sets, counts, ways = skew.reachable_sets, reachable_counts(skew), skew.geometry.ways
     room = [skew.room[index] for index in sets]
     width = 0.8 * skew.geometry.sets / len(counts)
     axes.bar(sets, [ways - n for n in room], width * 1.2, bottom=room, color=LIGHT_GREY)
-    colours = [RED if count > most else BLUE for count, most in zip(counts, room)]
+    colours = [set_colour(skew, index) for index in sets]
     axes.bar(sets, counts, width * 0.8, color=colours)
     axes.axhline(ways, color=GREY, linestyle="--", linewidth=1)
     axes.set(ylim=(0, top), xticks=sets[:: max(len(counts) // 8, 1)])

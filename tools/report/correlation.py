@@ -25,7 +25,7 @@ def group_name(group: Group) -> str:
 
 def pair_row(pair: Pair) -> list[str]:
     return [
-        f"{pair.y} ({pair.source})",
+        pair.y if pair.source == "modelled" else f"{pair.y} ({pair.source})",
         pair.x,
         number(pair.n),
         number(pair.pearson, 2),

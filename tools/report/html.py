@@ -117,6 +117,8 @@ def render_page(summary: Summary, limit: int) -> str:
         boot_header=header,
         boot_rows=[(row, skews.get(path)) for row, path in zip(rows, listed["path"])],
         reachable_counts=charts.reachable_counts,
+        set_colour=charts.set_colour,
+        entry_header=[Right("position"), Right("set"), Right("page offset"), "rule"],
         pair_header=PAIR_HEADER,
         pair_rows=[
             (group_name(p.group), pair_row(p)) for p in summary.telling_pairs[:PAIRS_LISTED]

@@ -50,7 +50,7 @@ def _bars(skew: Skew) -> list[str]:
     ways, fullest = skew.geometry.ways, max(skew.histogram)
     scale = min(3, BAR_CELLS / max(fullest, ways))
     limit = max(round(ways * scale), 1)
-    lines = [f"set  entries  room  {' ' * limit}| {ways} ways"]
+    lines = [f"set  entries  room  misses  {' ' * limit}| {ways} ways"]
     for index in skew.reachable_sets:
         count, room = skew.histogram[index], skew.room[index]
         # Each way is free, or has an entry, a line of the syscall's own, or both.
@@ -58,7 +58,8 @@ def _bars(skew: Skew) -> list[str]:
         inside = ("█" * ends[0]).ljust(ends[1]).ljust(ends[2], "▒").ljust(limit, "·")
         over = "▒" * max(round((count - ways) * scale), 1) if count > ways else ""
         note = "  + audit_context" if index == skew.context_set else ""
-        lines.append(f"{index:3}  {count:7}  {room:4}  {inside}|{over}{note}")
+        misses = skew.expected_misses_by_set[index]
+        lines.append(f"{index:3}  {count:7}  {room:4}  {misses:6.1f}  {inside}|{over}{note}")
     return [
         *lines,
         "█ entries with room   ▒ entries without   · ways that the rest of a syscall takes",

@@ -1,0 +1,70 @@
+"""how often the verdict on a layout agrees with the cache model (real kernels, modelled misses)"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from statistics import fmean
+
+from auditlens.analysis.room import BAD_MISSES
+from auditlens.analysis.schema import Record
+from auditlens.analysis.skew import (
+    Skew,
+    analyse_layout,
+    analyse_record,
+    record_addresses,
+    record_geometries,
+)
+from auditlens.lab.audit import DEFAULT_RULES
+from auditlens.lab.kernels import KERNELS
+from benchmarks.harness import Figure, two_at_a_time
+from benchmarks.layouts import draw, modelled_misses, more_rules
+
+BOOTS, DRAWS = 6, 20
+EXTRA_RULES = {8: 0, 12: 25}  # by ways; the 37 alone would fit twelve ways nearly every time
+
+
+def _without_bpf(record: Record) -> Skew | None:
+    """As from /proc/kcore. It is also all that is known of a task that has not started yet."""
+    blind = record.copy()
+    blind["competitors"] = {**record["competitors"], "tasks": None}
+    return analyse_record(blind)
+
+
+def _bare(record: Record) -> Skew | None:
+    return analyse_layout(record_addresses(record), record_geometries(record)[0])
+
+
+# Each with its target, in percent.
+JUDGES: dict[str, tuple[Callable[[Record], Skew | None], float]] = {
+    "record": (analyse_record, 90),
+    "record without BPF": (_without_bpf, 85),
+    "bare addresses": (_bare, 85),
+}
+
+
+def _fits(skew: Skew | None, workload: int) -> bool:
+    assert skew and skew.second_line
+    return (skew.second_line.verdict if workload else skew.verdict) == "fits"
+
+
+def _measure(case: tuple[str, int]) -> list[Figure]:
+    kernel, ways = case
+    rules = DEFAULT_RULES.read_text() + more_rules(EXTRA_RULES[ways])
+    records, figures = draw("verdict", kernel, rules, BOOTS, DRAWS, ways), []
+    for workload, call in enumerate(("getpid", "getcpu")):
+        name = f"{kernel}, {ways} ways, {call}"
+        misses = [modelled_misses(record, workload) for record in records]
+        bad = [n >= min(misses) + BAD_MISSES for n in misses]  # the best layout is the quiet floor
+        figures.append(Figure(name, "quiet floor", min(misses)))
+        figures.append(Figure(name, f"bad, % of {len(bad)}", 100 * fmean(bad)))
+        for source, (judge, target) in JUDGES.items():
+            fits = [_fits(judge(record), workload) for record in records]
+            agreed = 100 * fmean(fit != is_bad for fit, is_bad in zip(fits, bad))
+            worst = max((n for n, fit in zip(misses, fits) if fit), default=0)
+            figures.append(Figure(name, f"{source}: agrees, %", agreed, low=target))
+            figures.append(Figure(name, f"{source}: most misses called `fits`", worst))
+    return figures
+
+
+def run() -> list[Figure]:
+    return two_at_a_time(_measure, [(kernel, ways) for ways in EXTRA_RULES for kernel in KERNELS])
