@@ -31,9 +31,10 @@ class GivenLayout:
             raise AuditlensError("the L1d's geometry is unknown", "give --sets and --ways")
         return replace(known or Geometry(), **given)
 
-    def skew(self, geometry: Geometry) -> Skew:
+    def skew(self, geometry: Geometry, release: str | None = None) -> Skew:
+        """A record knows its own kernel's release."""
         recorded = analyse_record(self.record, geometry) if self.record else None
-        return recorded or analyse_layout(self.addresses, geometry)
+        return recorded or analyse_layout(self.addresses, geometry, release=release)
 
 
 def read_layout(path: str, boot: int | None = None) -> GivenLayout:

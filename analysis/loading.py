@@ -8,14 +8,14 @@ from typing import Any
 from auditlens.analysis.skew import Skew
 
 
-def most_retries(entries: int) -> int:
-    """A slot is in any one set one time in eight, and past capacity only one set will do."""
-    return 12 * entries + 100
+def spare_changes(entries: int) -> int:
+    """For retries and placeholders. A slot is in any one set only one time in eight."""
+    return 50 * entries + 1000
 
 
 def most_changes(exit_rules: int, entries: int) -> int:
-    """Each rule is deleted and added again. So is each retry's entry, and its placeholder."""
-    return 2 * exit_rules + 4 * most_retries(entries)
+    """Each rule is deleted and added again, and a second time if placing has to give up."""
+    return 4 * exit_rules + spare_changes(entries)
 
 
 @dataclass

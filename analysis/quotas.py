@@ -7,10 +7,13 @@ from typing import NamedTuple
 
 from auditlens.analysis.room import Competition
 from auditlens.analysis.schema import StructOffsets
-from auditlens.analysis.skew import first_syscall_of_second_line, offsets_read
+from auditlens.analysis.skew import even_counts, first_syscall_of_second_line, offsets_read
 
 _AS_GOOD = 0.02  # misses per call; a slot that costs no more than this over another will do as well
 _IN_A_FULL_SET = 1.0  # what one more entry costs in a set that misses already
+# The entries of one set are all on different pages. On a real CPU, many more than this then miss
+# the TLB and the L2 as well, and lose what the other sets gain. `make bench ONLY=replay` shows it.
+MOST_IN_A_SET = 56
 
 
 class _Slot(NamedTuple):
@@ -49,12 +52,20 @@ class _Costs:
         return slots
 
 
-def _giving_up(given_up: int, entries: int, slots: list[_Slot]) -> Counter[int]:
-    """Every line of a set that overflows misses, so it is best that only one set does."""
-    cheap = [slot for slot in slots if slot.set != given_up and slot.misses < _IN_A_FULL_SET]
-    counts = Counter(slot.set for slot in cheap[:entries])
-    counts[given_up] = max(entries - len(cheap), 0)
-    return counts
+def _crowding(entries: int, sets: list[int], slots: list[_Slot]) -> Counter[int]:
+    """Every line of a set that overflows misses, so give up as few sets as will hold the excess."""
+    cheap = [slot for slot in slots if slot.misses < _IN_A_FULL_SET]
+    worth = dict.fromkeys(sets, 0.0)
+    for slot in cheap:
+        worth[slot.set] += _IN_A_FULL_SET - slot.misses
+    least_worth_first = sorted(sets, key=worth.__getitem__)
+    for how_many in range(1, len(sets) + 1):
+        given_up = least_worth_first[:how_many]
+        kept = [slot.set for slot in cheap if slot.set not in given_up][:entries]
+        if entries - len(kept) <= how_many * MOST_IN_A_SET:
+            break
+    excess = even_counts(entries - len(kept), len(given_up))
+    return Counter(kept) + Counter(dict(zip(given_up, excess)))
 
 
 def plan_quotas(
@@ -63,7 +74,7 @@ def plan_quotas(
     """The most entries for each set. Together they allow `entries`, and often a few more."""
     costs = _Costs(others, struct)
     slots = sorted(slot for index in reachable_sets for slot in costs.slots(index))
-    crowding = min((_giving_up(i, entries, slots) for i in reachable_sets), key=costs.of_layout)
+    crowding = _crowding(entries, reachable_sets, slots)
     if entries > len(slots):
         return crowding
     spreading = Counter(slot.set for slot in slots[:entries])

@@ -12,9 +12,10 @@ in. Its figures are the lines that the lab's cache model saw a getpid touch, on 
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Literal, NamedTuple
@@ -24,7 +25,7 @@ from auditlens.analysis.schema import BusyTasks, Competitors
 
 BAD_MISSES = 4.0  # per call; a layout with fewer fits
 # The kernel stores to some competing lines before it loads from them, and a store is no load miss.
-_SHARE_THAT_IS_LOADED = 0.5
+_SHARE_THAT_IS_LOADED = 0.4
 _NEGLIGIBLE_CHANCE = 1e-4
 
 CompetitorsSource = Literal["addresses", "addresses and reserve", "reserve"]
@@ -46,11 +47,12 @@ _ANYWHERE = _Guess(0, 64)
 _SHARED_RESERVE = (
     *[_Guess(0, _PAGE)] * 3,
     *(_Guess(0x40, _PAGE), _Guess(0xFC0, _PAGE)),
-    *[_ANYWHERE] * 10,
+    *[_ANYWHERE] * 8,
 )
 _CONTEXT_OFFSETS = (0, 0x58, 0x298, 0x2C8, 0x318, 0x350, 0x3D8)
-_TASK_RESERVE = (*(_Guess(offset, 1024) for offset in _CONTEXT_OFFSETS), *[_ANYWHERE] * 10)
-_FIELDS_RESERVE = (_ANYWHERE,) * 4
+_LARGE_CONTEXT_OFFSETS = (0, 0x58, 0x310, 0x340, 0x390, 0x3E0, 0x468)
+_TASK_RESERVE = (_ANYWHERE,) * 7
+_FIELDS_RESERVE = (_ANYWHERE,) * 3
 _NEVER_LOCATED = (_ANYWHERE,) * 3  # the caller's own stack and data, and the state of its FPU
 _TWO_FIELDS = 63  # the last byte of the two that most rules test before one fails
 
@@ -58,6 +60,30 @@ _TWO_FIELDS = 63  # the last byte of the two that most rules test before one fai
 _REGISTERS_START = 0xF20
 _FRAME_BYTES = {"fixed": 200, "not random": 330, "random": 330}
 _RANDOM_SHIFTS = range(0, 1024, 16)  # by which the kernel lowers the frames, anew for each call
+
+
+class KernelTraits(NamedTuple):
+    """What a reserve can know of a kernel. The defaults suit most, and so an unknown one."""
+
+    stack: str = "random"
+    large_context: bool = False  # over 1,024 bytes, so that it starts in only two of 64 sets
+
+    @classmethod
+    def of(cls, release: str | None, context_size: int | None = None) -> KernelTraits:
+        if not (found := re.match(r"(\d{1,3})(?:\.(\d{1,3}))?", release or "")):
+            return cls()
+        version = int(found[1]), int(found[2] or 0)
+        large = context_size > 1024 if context_size else version >= (7, 0)
+        return cls("fixed" if version < (5, 13) else "random", large)
+
+    @property
+    def task_reserve(self) -> tuple[_Guess, ...]:
+        if self.large_context:
+            return (*(_Guess(offset, 2048) for offset in _LARGE_CONTEXT_OFFSETS), *_TASK_RESERVE)
+        return (*(_Guess(offset, 1024) for offset in _CONTEXT_OFFSETS), *_TASK_RESERVE)
+
+
+ANY_KERNEL = KernelTraits()
 
 
 def _stack(kind: str) -> list[_Guess]:
@@ -121,6 +147,13 @@ class Competition:
     certain: list[int]  # the lines that each set holds on every call of every task
     chances: list[Chances]  # of each set's further lines
     source: CompetitorsSource
+    table_set: int | None = None  # that holds getpid's place in the table of syscalls
+
+    def of_another_call(self) -> Competition:
+        certain = list(self.certain)
+        if self.table_set is not None:
+            certain[self.table_set] -= 1
+        return replace(self, certain=certain, table_set=None)
 
     def misses_in(self, index: int, walked: int) -> float:
         """Per call, in a set from which the walk reads so many lines."""
@@ -165,10 +198,10 @@ class Competition:
 
 
 @lru_cache(maxsize=16)
-def reserve(geometry: Geometry) -> Competition:
-    """For a host of which nothing is known. Most kernels now shift the stack at random."""
-    guesses = (*_SHARED_RESERVE, *_TASK_RESERVE, *_FIELDS_RESERVE, *_NEVER_LOCATED)
-    chances = _guessed(geometry, guesses, "random")
+def reserve(geometry: Geometry, kernel: KernelTraits = ANY_KERNEL) -> Competition:
+    """For a host of whose addresses nothing is known."""
+    guesses = (*_SHARED_RESERVE, *kernel.task_reserve, *_FIELDS_RESERVE, *_NEVER_LOCATED)
+    chances = _guessed(geometry, guesses, kernel.stack)
     return Competition(geometry, [0] * geometry.sets, chances, "reserve")
 
 
@@ -178,11 +211,14 @@ def usual_room(geometry: Geometry) -> int:
 
 
 def competition(
-    geometry: Geometry, competitors: Competitors | None, covers: Sequence[bool]
+    geometry: Geometry,
+    competitors: Competitors | None,
+    covers: Sequence[bool],
+    kernel: KernelTraits = ANY_KERNEL,
 ) -> Competition:
     """`covers` says of each entry whether the call evaluates its rule's fields."""
     if not competitors:
-        return reserve(geometry)
+        return reserve(geometry, kernel)
     shared, tasks = competitors["shared"], competitors["tasks"]
     touched = [int(address, 16) for address in (shared or {}).values()]
     for fields, covered in zip(competitors["fields"], covers):
@@ -192,15 +228,17 @@ def competition(
     if not shared:
         guesses += _SHARED_RESERVE
     if not tasks:
-        guesses += _TASK_RESERVE
-    stack = competitors["stack"] if competitors["stack"] in _FRAME_BYTES else "random"
+        guesses += kernel.task_reserve
+    stack = competitors["stack"] if competitors["stack"] in _FRAME_BYTES else kernel.stack
     chances = list(_guessed(geometry, guesses, stack))
     for index, of_tasks in _of_tasks(tasks, geometry).items() if tasks else ():
         chances[index] = _sum_of(chances[index], of_tasks)
     by_set = _lines_by_set(touched, geometry)
+    slot = next((at for name, at in (shared or {}).items() if "sys_call_table" in name), None)
     return Competition(
         geometry,
         [by_set[index] for index in range(geometry.sets)],
         chances,
         "addresses" if shared and tasks else "addresses and reserve",
+        geometry.set_of(int(slot, 16)) if slot else None,
     )

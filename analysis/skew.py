@@ -9,7 +9,13 @@ from functools import cache
 from typing import Any, Literal
 
 from auditlens.analysis.geometry import Geometry
-from auditlens.analysis.room import BAD_MISSES, Competition, CompetitorsSource, competition
+from auditlens.analysis.room import (
+    BAD_MISSES,
+    Competition,
+    CompetitorsSource,
+    KernelTraits,
+    competition,
+)
 from auditlens.analysis.schema import Cache, Competitors, Record, StructOffsets
 
 # For bare addresses, which come without BTF. It holds from Linux 5.10 to 7.x, on 64-bit CPUs.
@@ -218,7 +224,7 @@ def _second_line(
     both = geometry.histogram(address + offset for address in addresses for offset in read)
     overflow = geometry.overflow(both)
     walked = walked_lines(addresses, covers, syscall, geometry, struct)
-    misses = round(sum(others.misses_by_set(walked)), 2)
+    misses = round(sum(others.of_another_call().misses_by_set(walked)), 2)
     verdict = _verdict(len(addresses), capacity, overflow, misses)
     return SecondLine(syscall, both, overflow, misses, verdict)
 
@@ -237,11 +243,12 @@ def analyse_layout(
     context: int | None = None,
     masks: Sequence[int] | None = None,
     competitors: Competitors | None = None,
+    release: str | None = None,
 ) -> Skew:
     """The skew of entries at `addresses`, given in walk order.
 
     Its misses are those of a call that does next to nothing, and that no rule names. So only the
-    rules whose `masks` cover every call are evaluated.
+    rules whose `masks` cover every call are evaluated. The kernel's `release` helps the reserve.
     """
     struct = struct_offsets or USUAL_STRUCT
     heads = [address + struct["offsets"]["list"] for address in addresses]
@@ -250,7 +257,8 @@ def analyse_layout(
     reachable = geometry.reachable_sets(alignment, heads[0] if heads else 0)
     capacity, overflow = geometry.capacity(alignment), geometry.overflow(histogram)
     covers = [covers_every_call(mask) for mask in masks] if masks else [False] * len(heads)
-    others = competition(geometry, competitors, covers)
+    kernel = KernelTraits.of(release, struct["context_size"])
+    others = competition(geometry, competitors, covers, kernel)
     by_set = others.misses_by_set(walked_lines(addresses, covers, 0, geometry, struct))
     misses = round(sum(by_set), 2)
 
@@ -318,6 +326,7 @@ def analyse_record(record: Record, geometry: Geometry | None = None) -> Skew | N
         int(record["context"], 16) if record["context"] else None,
         [int(entry["mask"], 16) for entry in record["entries"]],
         record.get("competitors"),
+        record["kernel"]["release"],
     )
     if "collector" in record and record["collector"]["types"] == "assumed":
         skew = replace(skew, offsets_source="assumed")

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import random
 
 from auditlens.analysis.geometry import Geometry
+from auditlens.analysis.room import reserve
 from auditlens.analysis.skew import even_counts
 from auditlens.bench.replay import Walk, replay, replay_cpu
 from auditlens.host.facts import l1d_geometry
 from benchmarks.harness import Figure
 
 GETPID = 39
+LONG_LIST = 136  # as long as a public set for the RHEL 9 STIG
 
 
 def _walk(counts: list[int]) -> Walk:
@@ -29,24 +32,37 @@ def run() -> list[Figure]:
     entries = 37 * ways // 8
 
     def with_full(*full: int) -> list[int]:
-        return [*full, *even_counts(entries - sum(full), 8 - len(full))]
+        """After set 0, which the syscall's own lines fill most."""
+        return [2, *full, *even_counts(entries - 2 - sum(full), 7 - len(full))]
 
-    layouts = [
-        with_full(),
-        with_full(ways, ways),
-        with_full(ways + 1),
-        with_full(ways + 2, ways + 1),
-        [ways] * 8,
-        [ways + 1] * 8,
-    ]
-    names = [" ".join(map(str, counts)) for counts in layouts]
-    timed = replay(map(_walk, layouts), geometry)
-    even, full, one_over, three_over, at_capacity, past = (recorded for recorded, _ in timed)
+    room = reserve(geometry).room[::8]
+    layouts = {
+        "even": even_counts(entries, 8)[::-1],
+        "crowded": [ways - 1, *even_counts(entries - ways + 1, 7)],
+        "one over": with_full(ways + 1),
+        "three over": with_full(ways + 2, ways + 1),
+        "at the room": room,
+        "past capacity": [ways + 1] * 8,
+        "long, even": even_counts(LONG_LIST, 8),
+        "long, two sets": [*even_counts(LONG_LIST - sum(room[2:]), 2), *room[2:]],
+        "long, one set": [LONG_LIST - sum(room[1:]), *room[1:]],
+    }
+    names = {case: " ".join(map(str, counts)) for case, counts in layouts.items()}
+    timed = dict(zip(layouts, replay(map(_walk, layouts.values()), geometry)))
+    ns = {case: recorded for case, (recorded, _) in timed.items()}
+
+    def ratio(case: str, other: str, low: float = -math.inf, high: float = math.inf) -> Figure:
+        return Figure(names[case], f"{case} / {other}", ns[case] / ns[other], low, high)
+
+    per_miss = (ns["one over"] - ns["even"]) / (ways + 1)
     return [
-        *(Figure(name, "ns", recorded) for name, (recorded, _) in zip(names, timed)),
-        Figure(names[0], "against itself", even / timed[0][1], 0.95, 1.05),
-        Figure(names[1], "full sets / even", full / even, high=1.15),
-        Figure(names[2], "one line over / even", one_over / even, low=1.25),
-        Figure(names[3], "three lines over / one line over", three_over / one_over, low=1.15),
-        Figure(names[5], "past capacity / at capacity", past / at_capacity, low=2),
+        *(Figure(names[case], "ns", recorded) for case, recorded in ns.items()),
+        Figure(names["even"], "against itself", ns["even"] / timed["even"][1], 0.95, 1.05),
+        Figure(names["one over"], "ns for each miss", per_miss),
+        ratio("crowded", "even", low=1.15),
+        ratio("one over", "even", low=1.25),
+        ratio("three over", "one over", low=1.15),
+        ratio("past capacity", "at the room", low=2),
+        ratio("long, two sets", "long, even", high=1),
+        ratio("long, two sets", "long, one set"),
     ]

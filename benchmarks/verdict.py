@@ -34,10 +34,16 @@ def _bare(record: Record) -> Skew | None:
     return analyse_layout(record_addresses(record), record_geometries(record)[0])
 
 
+def _bare_with_release(record: Record) -> Skew | None:
+    geometry, release = record_geometries(record)[0], record["kernel"]["release"]
+    return analyse_layout(record_addresses(record), geometry, release=release)
+
+
 # Each with its target, in percent.
 JUDGES: dict[str, tuple[Callable[[Record], Skew | None], float]] = {
     "record": (analyse_record, 90),
     "record without BPF": (_without_bpf, 85),
+    "addresses and --kernel": (_bare_with_release, 85),
     "bare addresses": (_bare, 85),
 }
 

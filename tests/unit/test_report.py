@@ -25,7 +25,7 @@ def ladder(**options):
 def test_boots_come_worst_first_with_their_correlation(cli, tmp_path):
     result = cli("report", write_records(tmp_path, ladder()), "--json").json
     order = [boot["expected_misses"] for boot in result["boots"]]
-    assert order == sorted(order, reverse=True) and result["boots"][0]["overflow_lines"] == 5
+    assert order == sorted(order, reverse=True) and result["boots"][0]["verdict"] == "overflow"
     for pair in result["pairs"]:
         columns = ([boot[name] for boot in result["boots"]] for name in (pair["x"], "cycles"))
         assert (pair["n"], pair["pearson"]) == (10, pytest.approx(stats.pearsonr(*columns)[0]))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.geometry import Geometry
-from auditlens.analysis.quotas import plan_quotas
+from auditlens.analysis.quotas import MOST_IN_A_SET, plan_quotas
 from auditlens.analysis.records import parse_record
 from auditlens.analysis.room import reserve, usual_room
 from auditlens.analysis.skew import USUAL_STRUCT, analyse_layout, analyse_record
@@ -88,7 +88,20 @@ def test_fits_means_room_in_every_set_and_more_entries_never_help(counts, ways):
 
 def test_the_released_record_is_judged_with_the_reserve(cli):
     result = cli("skew", FIXTURES / "record-format-1.json", "--json").json
-    assert (result["competitors_source"], result["room"][0]) == ("reserve", 4)
+    assert (result["competitors_source"], result["room"][0]) == ("reserve", 5)
+
+
+def test_the_kernels_release_shapes_the_reserve(cli, tmp_path):
+    (path := tmp_path / "a").write_text(
+        "\n".join(map(hex, addresses_for((5, 0, 0, 0, 0, 0, 0, 8))))
+    )
+
+    def misses(release):
+        words = ["skew", path, "--sets", 64, "--ways", 8, "--kernel", release, "--json"]
+        return cli(*words).json["expected_misses_by_set"]
+
+    old, usual, new = map(misses, ("5.10.0-46-amd64", "6.12", "7.x"))
+    assert old[56] < usual[56] == new[56] and old[0] == usual[0] < new[0]
 
 
 @pytest.mark.parametrize(
@@ -109,8 +122,8 @@ def test_damaged_competitors_are_refused(damage):
 
 
 @pytest.mark.parametrize("ways", [8, 12])
-@pytest.mark.parametrize("entries", [1, 20, 37, 45, 64, 77, 136, 400])
-def test_quotas_fit_the_list_or_give_up_one_set(entries, ways):
+@pytest.mark.parametrize("entries", [1, 20, 37, 45, 64, 77, 136, 256])
+def test_quotas_fit_the_list_or_give_up_as_few_sets_as_will_do(entries, ways):
     geometry = Geometry(ways=ways)
     quotas = plan_quotas(entries, SETS, reserve(geometry), USUAL_STRUCT)
     assert sum(quotas.values()) >= entries and set(quotas) <= set(SETS)
@@ -118,8 +131,10 @@ def test_quotas_fit_the_list_or_give_up_one_set(entries, ways):
     if entries <= usual_room(geometry):
         assert full.verdict == "fits"
     else:
-        assert len(full.crowded_sets) <= 1
-        assert full.expected_misses < entries - 6 * (ways - 2)
+        given_up = [quota for quota in quotas.values() if quota > ways]
+        assert max(given_up) <= MOST_IN_A_SET
+        assert sum(given_up) - ways + 3 > (len(given_up) - 1) * MOST_IN_A_SET
+        assert full.expected_misses < entries - 20
 
 
 def test_lint_warns_of_a_list_that_fits_the_ways_but_not_the_room(cli, tmp_path):

@@ -14,7 +14,7 @@ from auditlens.analysis.geometry import Geometry
 from auditlens.analysis.layouts import GivenLayout
 from auditlens.analysis.placement import competing_positions, even_positions, recorded_positions
 from auditlens.analysis.replayed import Replay
-from auditlens.analysis.room import competition
+from auditlens.analysis.room import ANY_KERNEL, KernelTraits, competition
 from auditlens.analysis.schema import Competitors, Record, StructOffsets
 from auditlens.analysis.skew import (
     HIGHEST_SYSCALL,
@@ -39,6 +39,7 @@ class Walk:
     struct_offsets: StructOffsets
     covers: Sequence[bool]  # for each entry, whether its rule covers the syscall
     competitors: Competitors | None = None
+    kernel: KernelTraits = ANY_KERNEL
 
     @classmethod
     def of_addresses(cls, addresses: Sequence[int], syscall: int) -> Walk:
@@ -49,11 +50,13 @@ class Walk:
         number = syscall_number(syscall, record["kernel"]["arch"])
         covers = [bool(int(entry["mask"], 16) >> number & 1) for entry in record["entries"] or []]
         struct = record["layout"] or USUAL_STRUCT
-        return cls(record_addresses(record), number, struct, covers, record.get("competitors"))
+        kernel = KernelTraits.of(record["kernel"]["release"], struct["context_size"])
+        competitors = record.get("competitors")
+        return cls(record_addresses(record), number, struct, covers, competitors, kernel)
 
     def competing_lines(self, geometry: Geometry) -> list[int]:
         """For each set that entries can reach, the ways that are not room for them."""
-        room = competition(geometry, self.competitors, self.covers).room
+        room = competition(geometry, self.competitors, self.covers, self.kernel).room
         heads = analyse_layout(self.addresses, geometry, self.struct_offsets).reachable_sets
         node, word = offsets_read(self.struct_offsets, self.syscall, covered=False)
         step = word // geometry.line - node // geometry.line

@@ -8,10 +8,11 @@ decides what a line means, and where it cannot place, the load has been a plain 
 from __future__ import annotations
 
 import os
+import platform
 import signal
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -22,8 +23,9 @@ from auditlens.analysis.geometry import Geometry
 from auditlens.analysis.inputs import read_input
 from auditlens.analysis.loading import Load, most_changes
 from auditlens.analysis.quotas import plan_quotas
-from auditlens.analysis.room import competition
+from auditlens.analysis.room import KernelTraits, competition
 from auditlens.analysis.rules.lock import SplitFile, split_at_lock
+from auditlens.analysis.rules.model import Rule
 from auditlens.analysis.rules.ruleset import MAX_BYTES, RuleSet
 from auditlens.analysis.skew import Skew, analyse_layout
 from auditlens.gate import Gate, work
@@ -37,7 +39,7 @@ from auditlens.probes.checked import CheckedLists
 from auditlens.probes.entries import ListReader
 from auditlens.probes.memory_lists import MemoryLists
 
-MOST_ENTRIES = 400  # placing takes some thirty changes for each entry past capacity
+MOST_ENTRIES = 256  # a longer list gains next to nothing from any layout
 ALREADY_LOCKED = "the rules are locked (-e 2), so nothing can load until the next boot"
 AT_BOOT = "`auditlens service --install --load` places them at every boot"
 
@@ -78,14 +80,18 @@ def _geometry(chosen: Mapping[str, int]) -> Geometry:
     return geometry
 
 
-def _pass_gate(gate: Gate, rules: int, entries: int) -> None:
+def _require_placeable(gate: Gate, rules: Sequence[Rule], joins_mounts: bool) -> None:
     """Raises the reason why these exit rules must stay where they land."""
-    if not entries:
+    if joins_mounts:
+        raise AuditlensError("adding a directory watch again would undo the file's -q")
+    if len(set(rules)) < len(rules):
+        raise AuditlensError("-A has added a rule twice, and the kernel would not take it again")
+    if not (entries := sum(rule.on_exit_list for rule in rules)):
         raise AuditlensError("no rule is on the exit list")
     if entries > MOST_ENTRIES:
-        raise AuditlensError(f"the exit list has more than the limit of {MOST_ENTRIES} entries")
+        raise AuditlensError(f"no layout helps an exit list of over {MOST_ENTRIES} entries")
     checks.require((checks.check_architecture, *checks.TRACING))
-    if refusal := gate.refusal_of_changes(most_changes(rules, entries)):
+    if refusal := gate.refusal_of_changes(most_changes(len(rules), entries)):
         raise AuditlensError(refusal)
 
 
@@ -116,6 +122,7 @@ def _read_layout(reader: CheckedLists, geometry: Geometry) -> tuple[list[int], S
         reader.struct_offsets,
         masks=[rule.mask for _, rule in entries],
         competitors={**reader.competitors(len(entries)), "tasks": None},
+        release=platform.release(),
     )
 
 
@@ -124,12 +131,11 @@ def _move(
 ) -> None:
     listing = netlink.read_rule_data()
     rules = exit_rules(listing)
-    if len(set(rules)) < len(rules):
-        raise AuditlensError("-A has added a rule twice, and the kernel would not take it again")
     addresses, load.before = _read_layout(reader, geometry)
-    others = competition(geometry, {**reader.competitors(0), "tasks": None}, covers=())
+    kernel = KernelTraits.of(platform.release(), reader.struct_offsets["context_size"])
+    others = competition(geometry, {**reader.competitors(0), "tasks": None}, (), kernel)
     quotas = plan_quotas(len(addresses), load.before.reachable_sets, others, reader.struct_offsets)
-    placer = Placer(changer, reader, geometry, quotas)
+    placer = Placer(changer, reader, geometry, quotas, len(addresses))
     last_foreign = max((n for n, data in enumerate(rules, 1) if data in foreign), default=0)
     if last_foreign == len(rules):
         raise AuditlensError("the exit rules were there before this load")
@@ -158,8 +164,6 @@ def _move(
 
 def _place(load: Load, split: SplitFile, chosen: Mapping[str, int], foreign: set[bytes]) -> None:
     """Raises the reason why it did not."""
-    if split.joins_mounts:
-        raise AuditlensError("adding a directory watch again would undo the file's -q")
     backlog_drains()  # auditctl's own records would look like pressure
     gate = Gate()
     if not gate.state:
@@ -167,7 +171,7 @@ def _place(load: Load, split: SplitFile, chosen: Mapping[str, int], foreign: set
     if gate.state.status["enabled"] == LOCKED:
         raise AuditlensError("the rules were locked before they could be placed")
     rules = [rule for rule in gate.rules if rule.list == "exit"]
-    _pass_gate(gate, len(rules), sum(rule.on_exit_list for rule in rules))
+    _require_placeable(gate, rules, split.joins_mounts)
     geometry = _geometry(chosen)
     with ExitStack() as stack:
         reader = _open_reader(gate, stack)
@@ -184,9 +188,10 @@ def _load_file(load: Load, file: Path, scratch: Path, chosen: Mapping[str, int])
     with closing(RuleChanger(backlog_limit=0)) as changer:
         remove_placeholders(changer)
         load.config_change_records = changer.changes
-    foreign = set() if split.clears else set(netlink.read_rule_data())
-    lock_is_due = False
-    if split.from_lock and auditctl.reads_copies():
+    trusted, lock_is_due = auditctl.reads_copies(), False
+    # Rules that someone else loaded stay where they are.
+    foreign = set() if split.clears and trusted else set(netlink.read_rule_data())
+    if split.from_lock and trusted:
         lock_is_due = auditctl.load_up_to_lock(split)
     else:
         auditctl.load_whole()
@@ -235,7 +240,7 @@ def rehearse(rules: RuleSet, chosen_geometry: Mapping[str, int]) -> Load:
     gate = Gate()
     gate.suppose(rules.settings)
     try:
-        _pass_gate(gate, len(on_exit), load.entries)
+        _require_placeable(gate, on_exit, "-q" in rules.settings)
         _geometry(chosen_geometry)
         if reader := _memory_reader(gate):
             reader.close()

@@ -87,7 +87,7 @@ class Auditctl:
         self.errors = self.errors or done.returncode != 0
 
     def reads_copies(self) -> bool:
-        """A security policy may let it read the system's file alone."""
+        """It may distrust the file's owner or mode, or a policy may keep it from the copy."""
         return bool(_VERSION_LINE.search(self._run_text(f"{PRINT_VERSION}\n").stdout))
 
     def load_whole(self) -> None:

@@ -17,11 +17,13 @@ from contextlib import suppress
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.geometry import Geometry
-from auditlens.analysis.loading import most_retries
+from auditlens.analysis.loading import spare_changes
 from auditlens.analysis.rules.model import Rule, decode_rule
 from auditlens.host import netlink
 from auditlens.loader.changes import RuleChanger, is_placeholder, placeholder
 from auditlens.probes.checked import CheckedLists
+
+_LONG_STREAK = 24
 
 
 def exit_rules(listing: Sequence[bytes]) -> list[bytes]:
@@ -50,13 +52,19 @@ def restore(changer: RuleChanger, wanted: Sequence[bytes]) -> None:
 
 class Placer:
     def __init__(
-        self, changer: RuleChanger, reader: CheckedLists, geometry: Geometry, quotas: Counter[int]
+        self,
+        changer: RuleChanger,
+        reader: CheckedLists,
+        geometry: Geometry,
+        quotas: Counter[int],
+        entries: int,
     ) -> None:
         self._changer, self._reader, self._geometry = changer, reader, geometry
         self._link = reader.struct_offsets["offsets"]["list"]
         self._left = Counter(quotas)  # the room that each set still has
         self._last_node = reader.heads.walked
-        self._retries_left = most_retries(sum(quotas.values()))
+        self._spare_changes = spare_changes(entries)
+        self._streak = 0  # of rejected slots
         self._rejected: set[int] = set()
         self._placeholders = 0
 
@@ -64,7 +72,7 @@ class Placer:
         return self._left[self._geometry.set_of(address + self._link)] > 0
 
     def _accept(self, address: int) -> None:
-        self._last_node = address + self._link
+        self._last_node, self._streak = address + self._link, 0
         self._left[self._geometry.set_of(self._last_node)] -= 1
 
     def keep_start(self, rules: Sequence[bytes], addresses: Sequence[int], at_least: int) -> int:
@@ -89,16 +97,19 @@ class Placer:
     def _reject(self, data: bytes, address: int) -> None:
         if self._changer.stalled:
             raise AuditlensError("the audit daemon stopped taking records")
-        if not self._retries_left:
-            raise AuditlensError("the allocator kept offering slots in sets that are full")
-        self._retries_left -= 1
-        self._changer.delete(data)
         # The allocator prefers slots that were freed lately. If it has come round to one that we
-        # have rejected before, a placeholder takes one of them out of the circle.
-        if address in self._rejected:
+        # have rejected before, a placeholder takes one of them out of the circle. A long streak
+        # means that its free slots are all in full sets, and placeholders use those up sooner.
+        self._streak += 1
+        placeholders = int(address in self._rejected) + self._streak // _LONG_STREAK
+        self._spare_changes -= 2 * (1 + placeholders)
+        if self._spare_changes < 0:
+            raise AuditlensError("the allocator kept offering slots in sets that are full")
+        self._changer.delete(data)
+        self._rejected.add(address)
+        for _ in range(placeholders):
             self._placeholders += 1
             self._changer.add(placeholder(self._placeholders))
-        self._rejected.add(address)
 
     def move(self, rules: Sequence[bytes]) -> None:
         """These are the last exit rules. If it raises, the caller must `restore` them."""

@@ -164,5 +164,6 @@ class Summariser:
                 observer.struct_offsets,
                 masks=[rule.mask for rule in observer.rules if rule.on_exit_list],
                 competitors=observer.competitors,
+                release=platform.release(),
             )
         return judge(measured, observer.rules, skew, platform.machine())
