@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from auditlens.analysis.room import Competition
@@ -10,10 +11,18 @@ from auditlens.analysis.schema import StructOffsets
 from auditlens.analysis.skew import even_counts, first_syscall_of_second_line, offsets_read
 
 _AS_GOOD = 0.02  # misses per call; a slot that costs no more than this over another will do as well
+_NOTABLE = 0.5
 _IN_A_FULL_SET = 1.0  # what one more entry costs in a set that misses already
 # The entries of one set are all on different pages. On a real CPU, many more than this then miss
 # the TLB and the L2 as well, and lose what the other sets gain. `make bench ONLY=replay` shows it.
 MOST_IN_A_SET = 56
+
+
+@dataclass(frozen=True)
+class Plan:
+    entries: int
+    quotas: Counter[int]  # the most for each set; together they allow `entries`, or a few more
+    tight_sets: frozenset[int]  # in which one more line, such as a rule's fields, would cost
 
 
 class _Slot(NamedTuple):
@@ -44,6 +53,14 @@ class _Costs:
     def of_layout(self, counts: Counter[int]) -> float:
         return sum(self.of_set(index, entries) for index, entries in counts.items())
 
+    def tight_sets(self, quotas: Counter[int]) -> frozenset[int]:
+        others, tight = self._others, set()
+        for index, quota in quotas.items():
+            for place in {index, (index + (self._second_step or 0)) % others.geometry.sets}:
+                if others.misses_in(place, quota + 1) - others.misses_in(place, quota) > _NOTABLE:
+                    tight.add(place)
+        return frozenset(tight)
+
     def slots(self, index: int) -> list[_Slot]:
         slots, dearest = [], 0.0
         for place in range(1, self._others.geometry.ways + 1):
@@ -68,11 +85,7 @@ def _crowding(entries: int, sets: list[int], slots: list[_Slot]) -> Counter[int]
     return Counter(kept) + Counter(dict(zip(given_up, excess)))
 
 
-def plan_quotas(
-    entries: int, reachable_sets: list[int], others: Competition, struct: StructOffsets
-) -> Counter[int]:
-    """The most entries for each set. Together they allow `entries`, and often a few more."""
-    costs = _Costs(others, struct)
+def _quotas(entries: int, reachable_sets: list[int], costs: _Costs) -> Counter[int]:
     slots = sorted(slot for index in reachable_sets for slot in costs.slots(index))
     crowding = _crowding(entries, reachable_sets, slots)
     if entries > len(slots):
@@ -84,3 +97,13 @@ def plan_quotas(
     dearest = slots[entries - 1].misses
     spare = [slot for slot in slots[entries:] if slot.misses <= dearest + _AS_GOOD]
     return spreading + Counter(slot.set for slot in spare)
+
+
+def plan_layout(
+    entries: int, reachable_sets: list[int], others: Competition, struct: StructOffsets
+) -> Plan:
+    costs = _Costs(others, struct)
+    quotas = _quotas(entries, reachable_sets, costs)
+    # Beside a set that overflows, a few more misses are not worth more attempts.
+    overflows = max(quotas.values()) > others.geometry.ways
+    return Plan(entries, quotas, frozenset() if overflows else costs.tight_sets(quotas))

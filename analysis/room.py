@@ -54,7 +54,7 @@ _LARGE_CONTEXT_OFFSETS = (0, 0x58, 0x310, 0x340, 0x390, 0x3E0, 0x468)
 _TASK_RESERVE = (_ANYWHERE,) * 7
 _FIELDS_RESERVE = (_ANYWHERE,) * 3
 _NEVER_LOCATED = (_ANYWHERE,) * 3  # the caller's own stack and data, and the state of its FPU
-_TWO_FIELDS = 63  # the last byte of the two that most rules test before one fails
+_TWO_FIELDS = 64  # bytes, of the two that most rules test before one fails
 
 # Every kernel stack ends on a page boundary. The saved registers lie there, and the frames below.
 _REGISTERS_START = 0xF20
@@ -205,6 +205,11 @@ def reserve(geometry: Geometry, kernel: KernelTraits = ANY_KERNEL) -> Competitio
     return Competition(geometry, [0] * geometry.sets, chances, "reserve")
 
 
+def fields_read(address: int) -> tuple[int, int]:
+    """The first and last byte that a call reads of the fields of a rule that covers it."""
+    return address, address + _TWO_FIELDS - 1
+
+
 def usual_room(geometry: Geometry) -> int:
     """For a rule file, which has no addresses yet."""
     return reserve(geometry).total_room(geometry.reachable_sets())
@@ -223,7 +228,7 @@ def competition(
     touched = [int(address, 16) for address in (shared or {}).values()]
     for fields, covered in zip(competitors["fields"], covers):
         if covered:
-            touched += (int(fields, 16), int(fields, 16) + _TWO_FIELDS)
+            touched += fields_read(int(fields, 16))
     guesses: tuple[_Guess, ...] = _NEVER_LOCATED
     if not shared:
         guesses += _SHARED_RESERVE

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.geometry import Geometry
-from auditlens.analysis.quotas import MOST_IN_A_SET, plan_quotas
+from auditlens.analysis.quotas import MOST_IN_A_SET, plan_layout
 from auditlens.analysis.records import parse_record
 from auditlens.analysis.room import reserve, usual_room
 from auditlens.analysis.skew import USUAL_STRUCT, analyse_layout, analyse_record
@@ -125,7 +125,7 @@ def test_damaged_competitors_are_refused(damage):
 @pytest.mark.parametrize("entries", [1, 20, 37, 45, 64, 77, 136, 256])
 def test_quotas_fit_the_list_or_give_up_as_few_sets_as_will_do(entries, ways):
     geometry = Geometry(ways=ways)
-    quotas = plan_quotas(entries, SETS, reserve(geometry), USUAL_STRUCT)
+    quotas = plan_layout(entries, SETS, reserve(geometry), USUAL_STRUCT).quotas
     assert sum(quotas.values()) >= entries and set(quotas) <= set(SETS)
     full = analyse_layout(addresses_for([quotas[index] for index in SETS]), geometry)
     if entries <= usual_room(geometry):
@@ -134,7 +134,13 @@ def test_quotas_fit_the_list_or_give_up_as_few_sets_as_will_do(entries, ways):
         given_up = [quota for quota in quotas.values() if quota > ways]
         assert max(given_up) <= MOST_IN_A_SET
         assert sum(given_up) - ways + 3 > (len(given_up) - 1) * MOST_IN_A_SET
-        assert full.expected_misses < entries - 20
+        assert full.expected_misses < entries - 2 * ways
+
+
+def test_a_rules_fields_must_avoid_only_the_sets_that_are_nearly_full():
+    short, long = (plan_layout(n, SETS, reserve(Geometry()), USUAL_STRUCT) for n in (5, 46))
+    assert {0, 1, 8} <= long.tight_sets <= {*SETS, *(index + 1 for index in SETS)}
+    assert short.tight_sets == frozenset()
 
 
 def test_lint_warns_of_a_list_that_fits_the_ways_but_not_the_room(cli, tmp_path):

@@ -22,7 +22,7 @@ from auditlens.analysis.gate.decision import LOCKED
 from auditlens.analysis.geometry import Geometry
 from auditlens.analysis.inputs import read_input
 from auditlens.analysis.loading import Load, most_changes
-from auditlens.analysis.quotas import plan_quotas
+from auditlens.analysis.quotas import plan_layout
 from auditlens.analysis.room import KernelTraits, competition
 from auditlens.analysis.rules.lock import SplitFile, split_at_lock
 from auditlens.analysis.rules.model import Rule
@@ -112,12 +112,11 @@ def _open_reader(gate: Gate, stack: ExitStack) -> CheckedLists:
     return reader
 
 
-def _read_layout(reader: CheckedLists, geometry: Geometry) -> tuple[list[int], Skew]:
+def _read_layout(reader: CheckedLists, geometry: Geometry) -> Skew:
     """The tasks that will walk the list may not have started yet, so a reserve stands for them."""
     entries = reader.snapshot().entries
-    addresses = [address for address, _ in entries]
-    return addresses, analyse_layout(
-        addresses,
+    return analyse_layout(
+        [address for address, _ in entries],
         geometry,
         reader.struct_offsets,
         masks=[rule.mask for _, rule in entries],
@@ -131,15 +130,15 @@ def _move(
 ) -> None:
     listing = netlink.read_rule_data()
     rules = exit_rules(listing)
-    addresses, load.before = _read_layout(reader, geometry)
+    load.before = before = _read_layout(reader, geometry)
     kernel = KernelTraits.of(platform.release(), reader.struct_offsets["context_size"])
     others = competition(geometry, {**reader.competitors(0), "tasks": None}, (), kernel)
-    quotas = plan_quotas(len(addresses), load.before.reachable_sets, others, reader.struct_offsets)
-    placer = Placer(changer, reader, geometry, quotas, len(addresses))
+    plan = plan_layout(before.entries, before.reachable_sets, others, reader.struct_offsets)
+    placer = Placer(changer, reader, geometry, plan)
     last_foreign = max((n for n, data in enumerate(rules, 1) if data in foreign), default=0)
     if last_foreign == len(rules):
         raise AuditlensError("the exit rules were there before this load")
-    kept, start = placer.keep_start(rules, addresses, at_least=last_foreign), time.monotonic()
+    kept, start = placer.keep_start(rules, at_least=last_foreign), time.monotonic()
     failure = None
     try:
         placer.move(rules[kept:])
@@ -159,7 +158,7 @@ def _move(
         ) from error
     if failure:
         raise failure
-    load.after = _read_layout(reader, geometry)[1]
+    load.after = _read_layout(reader, geometry)
 
 
 def _place(load: Load, split: SplitFile, chosen: Mapping[str, int], foreign: set[bytes]) -> None:

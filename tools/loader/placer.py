@@ -18,12 +18,16 @@ from contextlib import suppress
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.geometry import Geometry
 from auditlens.analysis.loading import spare_changes
+from auditlens.analysis.quotas import Plan
+from auditlens.analysis.room import fields_read
 from auditlens.analysis.rules.model import Rule, decode_rule
+from auditlens.analysis.skew import covers_every_call
 from auditlens.host import netlink
 from auditlens.loader.changes import RuleChanger, is_placeholder, placeholder
-from auditlens.probes.checked import CheckedLists
+from auditlens.probes.checked import CheckedLists, KernelEntry
 
 _LONG_STREAK = 24
+_RETRIES_FOR_FIELDS = 3  # those of a long rule share the entries' slab, and can never avoid them
 
 
 def exit_rules(listing: Sequence[bytes]) -> list[bytes]:
@@ -52,47 +56,45 @@ def restore(changer: RuleChanger, wanted: Sequence[bytes]) -> None:
 
 class Placer:
     def __init__(
-        self,
-        changer: RuleChanger,
-        reader: CheckedLists,
-        geometry: Geometry,
-        quotas: Counter[int],
-        entries: int,
+        self, changer: RuleChanger, reader: CheckedLists, geometry: Geometry, plan: Plan
     ) -> None:
-        self._changer, self._reader, self._geometry = changer, reader, geometry
+        self._changer, self._reader, self._geometry, self._plan = changer, reader, geometry, plan
         self._link = reader.struct_offsets["offsets"]["list"]
-        self._left = Counter(quotas)  # the room that each set still has
+        self._left = Counter(plan.quotas)  # the room that each set still has
         self._last_node = reader.heads.walked
-        self._spare_changes = spare_changes(entries)
+        self._spare_changes = spare_changes(plan.entries)
         self._streak = 0  # of rejected slots
         self._rejected: set[int] = set()
         self._placeholders = 0
 
-    def _has_room(self, address: int) -> bool:
-        return self._left[self._geometry.set_of(address + self._link)] > 0
+    def _has_room(self, entry: KernelEntry) -> bool:
+        return self._left[self._geometry.set_of(entry.address + self._link)] > 0
 
-    def _accept(self, address: int) -> None:
-        self._last_node, self._streak = address + self._link, 0
+    def _fields_crowd(self, entry: KernelEntry, rule: Rule) -> bool:
+        """A rule's fields are an object of their own, and every call may have to read them."""
+        sets = {self._geometry.set_of(address) for address in fields_read(entry.fields)}
+        return covers_every_call(rule.mask) and not sets.isdisjoint(self._plan.tight_sets)
+
+    def _accept(self, entry: KernelEntry) -> None:
+        self._last_node, self._streak = entry.address + self._link, 0
         self._left[self._geometry.set_of(self._last_node)] -= 1
 
-    def keep_start(self, rules: Sequence[bytes], addresses: Sequence[int], at_least: int) -> int:
+    def keep_start(self, rules: Sequence[bytes], at_least: int) -> int:
         """Accept the rules up to the first that is badly placed. Returns how many those are."""
-        remaining = iter(addresses)
-        for index, data in enumerate(rules):
-            if decode_rule(data).on_exit_list:
-                address = next(remaining)
-                if index >= at_least and not self._has_room(address):
+        for index, rule in enumerate(map(decode_rule, rules)):
+            if rule.on_exit_list:
+                entry = self._next_entry(rule)
+                is_good = self._has_room(entry) and not self._fields_crowd(entry, rule)
+                if index >= at_least and not is_good:
                     return index
-                self._accept(address)
+                self._accept(entry)
         return len(rules)
 
-    def _add(self, data: bytes, rule: Rule) -> int:
-        """Returns the new entry's address."""
-        self._changer.add(data)
+    def _next_entry(self, rule: Rule) -> KernelEntry:
         found = self._reader.entries(self._last_node, 1)
         if not found or not found[0].holds(rule):
             raise AuditlensError("something else changed the rules meanwhile")
-        return int(found[0].address)
+        return found[0]
 
     def _reject(self, data: bytes, address: int) -> None:
         if self._changer.stalled:
@@ -111,6 +113,13 @@ class Placer:
             self._placeholders += 1
             self._changer.add(placeholder(self._placeholders))
 
+    def _add_with_room(self, data: bytes, rule: Rule) -> KernelEntry:
+        while True:
+            self._changer.add(data)
+            if self._has_room(entry := self._next_entry(rule)):
+                return entry
+            self._reject(data, entry.address)
+
     def move(self, rules: Sequence[bytes]) -> None:
         """These are the last exit rules. If it raises, the caller must `restore` them."""
         for data in reversed(rules):
@@ -119,6 +128,9 @@ class Placer:
             if not (rule := decode_rule(data)).on_exit_list:
                 self._changer.add(data)
                 continue
-            while not self._has_room(address := self._add(data, rule)):
-                self._reject(data, address)
-            self._accept(address)
+            entry = self._add_with_room(data, rule)
+            for _ in range(_RETRIES_FOR_FIELDS):
+                if self._fields_crowd(entry, rule):
+                    self._reject(data, entry.address)
+                    entry = self._add_with_room(data, rule)
+            self._accept(entry)
