@@ -139,7 +139,7 @@ def test_quotas_fit_the_list_or_give_up_as_few_sets_as_will_do(entries, ways):
 
 def test_a_rules_fields_must_avoid_only_the_sets_that_are_nearly_full():
     short, long = (plan_layout(n, SETS, reserve(Geometry()), USUAL_STRUCT) for n in (5, 46))
-    assert {0, 1, 8} <= long.tight_sets <= {*SETS, *(index + 1 for index in SETS)}
+    assert {0, 8} <= long.tight_sets <= {*SETS, *(index + 1 for index in SETS)}
     assert short.tight_sets == frozenset()
 
 

@@ -82,7 +82,9 @@ class Session:
             if choice.way is Way.NO_BPF:
                 from auditlens.top.without_bpf import SamplingObserver
 
-                return choice, SamplingObserver(gate.rules, options.scope, options.budget)
+                return choice, SamplingObserver(
+                    gate.rules, options.scope, options.budget, self.sparing
+                )
         except AuditlensError as error:
             if not (gate.state and gate.state.in_trouble):
                 raise

@@ -36,8 +36,12 @@ _IDS = struct.Struct("II")
 
 
 class SamplingObserver(Observer):
-    def __init__(self, rules: list[Rule], scope: Scope, budget: float | None) -> None:
+    def __init__(
+        self, rules: list[Rule], scope: Scope, budget: float | None, sparing: bool
+    ) -> None:
+        """With `sparing`, a rule logs our calls, so a reserve stands for the competing lines."""
         super().__init__(rules)
+        self._sparing = sparing
         cpus = len(facts.online_cpu_numbers())
         self.hz = min(sampler.hz_for(budget), MOST_SAMPLES_PER_S / cpus)
         self.not_measured = dict.fromkeys((WALKS, RECORDS), "that takes BPF, which is not in use")
@@ -71,7 +75,8 @@ class SamplingObserver(Observer):
                     lists.addresses_of(self.rules),
                     lists.struct_offsets,
                 )
-                self.competitors = lists.competitors(len(self.addresses))
+                if not self._sparing:
+                    self.competitors = lists.competitors(len(self.addresses))
         except AuditlensError as error:
             self.not_measured[f"{RULES}.layout"] = str(error)
 
