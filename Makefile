@@ -21,16 +21,17 @@ PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 
 .PHONY: demo study wheel docs test-unit test test-all bench lint build unit-tools lab-tools test-tools clean
 
+# With its mitigations off a guest runs faster, and about half of its layouts are good.
 demo: build lab-tools  ## Draw layouts on a real kernel, count their misses, and cure them
 	rm -rf $(OUT)/demo
 	$(BIN)/auditlens lab run --kernel 6.12 --boots $(BOOTS) --draws 4 --churn --cache-model --place \
-		--jobs 2 -o $(OUT)/demo
+		--append mitigations=off --jobs 2 -o $(OUT)/demo
 	$(BIN)/auditlens report $(OUT)/demo --replay --html $(OUT)/demo.html
 
 study: build lab-tools  ## The study in docs/study.md
 	for kernel in 6.1 6.12; do \
-		$(BIN)/auditlens lab run --kernel $$kernel --boots 30 --churn --icount --jobs 2 \
-			-o $(OUT)/study/$$kernel || exit; \
+		$(BIN)/auditlens lab run --kernel $$kernel --boots 5 --draws 20 --churn 1000 --cache-model \
+			--jobs 2 -o $(OUT)/study/$$kernel || exit; \
 	done
 	$(BIN)/auditlens report $(OUT)/study --replay --html $(OUT)/study.html
 	$(BIN)/auditlens compare $(OUT)/study/6.1 $(OUT)/study/6.12

@@ -19,7 +19,7 @@ from auditlens.lab.kernels import KERNELS
 from benchmarks.harness import Figure, two_at_a_time
 from benchmarks.layouts import draw, modelled_misses, more_rules
 
-BOOTS, DRAWS = 6, 20
+BOOTS, DRAWS = 5, 20
 EXTRA_RULES = {8: 0, 12: 25}  # by ways; the 37 alone would fit twelve ways nearly every time
 
 
