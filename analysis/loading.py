@@ -31,8 +31,8 @@ class Load:
     before: Skew | None = None  # as auditctl left them
     after: Skew | None = None
     config_change_records: int = 0  # more than a plain load writes; in a dry run, at most
-    incomplete_seconds: float = 0.0  # for which the list lacked rules while they were placed
-    seconds: float = 0.0
+    incomplete_seconds: float | None = None  # for which the list lacked rules, if any were moved
+    seconds: float | None = None  # None in a dry run
 
     def as_json(self) -> dict[str, Any]:
         def layout(skew: Skew | None) -> dict[str, Any] | None:

@@ -1,13 +1,18 @@
 """The lab's cache model, against loops whose misses are known, and the verdict against it."""
 
+import json
 import os
 import shlex
+from dataclasses import asdict
 
 import pytest
 
 from auditlens.analysis import load_boots, load_records
 from auditlens.analysis.geometry import Geometry
+from auditlens.lab.audit import DEFAULT_RULES, load_rules, start_auditd
 from auditlens.lab.cache import cached
+from auditlens.lab.cache_model import PROCESSES
+from auditlens.lab.draws import DrawPlan
 from auditlens.lab.guest import Guest
 from auditlens.lab.image import unpack_packages
 from auditlens.lab.machine import Machine
@@ -76,3 +81,29 @@ def test_draws_without_the_model_are_whole_records(cli, tmp_path):
     assert second["latency"]["samples"] and "cache_model" not in second
     assert cli(*words, "--json").json["resumed"] == 1
     assert "other settings (place)" in cli(*words, "--place").stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", ["5.10", "6.12", "7.x"])
+def test_the_competing_lines_are_those_that_the_kernel_touches(kernel):
+    with Guest(Machine(kernel, icount=True, cache_model=Geometry())) as guest:
+        start_auditd(guest)
+        load_rules(guest, DEFAULT_RULES.read_text())
+        plan = json.dumps(asdict(DrawPlan("", 1, None, modelled=True, place_command=None)))
+        drawn = json.loads(guest.check("python3 -S -m auditlens.lab.draws", plan.encode()))
+        windows = guest.modelled_windows()
+    found = drawn["record"]["competitors"]
+    busy = {at // 64 for w in windows for at, calls in w["lines"] if calls == w["calls"]}
+    tasks = found["tasks"]
+    assert len(tasks["addresses"]) == PROCESSES
+    for task, context, *lines in ([int(at, 16) for at in row] for row in tasks["addresses"]):
+        lines += (task + offset for offset in tasks["task_offsets"])
+        lines += (context + offset for offset in tasks["context_offsets"])
+        assert sum(at // 64 not in busy for at in lines) <= 2 and len(lines) > 14
+    # Per-CPU data is known only by its offset in the page.
+    sets = {line % 64 for line in busy}
+    assert all(int(at, 16) // 64 % 64 in sets for at in found["shared"].values())
+    assert all(int(at, 16) // 64 in busy for at in found["fields"][-5:])
+    rare = [at for at, calls in windows[0]["lines"] if calls < windows[0]["calls"] / 2]
+    assert found["stack"] == ("fixed" if kernel == "5.10" else "random")
+    assert kernel == "5.10" or len(rare) > 10

@@ -151,3 +151,5 @@ def test_lint_warns_of_a_list_that_fits_the_ways_but_not_the_room(cli, tmp_path)
         (tmp_path / "a.rules").write_text("".join(lines))
         found = cli("rules", "lint", tmp_path / "a.rules", "--record", record, "--json").json
         assert [finding["code"] for finding in found["findings"]] == codes
+        shown = cli("rules", "cost", tmp_path / "a.rules", "--record", record).stdout
+        assert ("within the" in shown) == (not codes)

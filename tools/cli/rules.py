@@ -169,9 +169,10 @@ def run_cost(args: argparse.Namespace) -> int:
     result = {
         **cost.as_json(),
         "capacity": setting.capacity,
+        "room": usual_room(setting.geometry),
         "assumptions": setting.host.assumptions,
     }
-    emit(args, result, views.cost_lines(cost, setting.capacity, setting.host, args.all))
+    emit(args, result, views.cost_lines(cost, setting.geometry, setting.host, args.all))
     return 0
 
 
@@ -196,7 +197,7 @@ def run_optimize(args: argparse.Namespace) -> int:
     data = result.text.encode(errors="surrogateescape")
     summary, lines = (
         views.optimized_json(result),
-        views.optimized_lines(result, setting.capacity, setting.host),
+        views.optimized_lines(result, setting.geometry, setting.host),
     )
     if args.output != "-":
         write_atomically(

@@ -1,4 +1,4 @@
-"""The kernel's audit status and rules. Only read requests are ever sent."""
+"""The kernel's audit status and rules. Only read requests are sent from here."""
 
 from __future__ import annotations
 

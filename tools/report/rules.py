@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from auditlens.analysis.geometry import Geometry
+from auditlens.analysis.room import usual_room
 from auditlens.analysis.rules import calls
 from auditlens.analysis.rules.calls import Call
 from auditlens.analysis.rules.cost import ListCost
@@ -33,18 +35,21 @@ def lint_lines(findings: Sequence[Diagnostic], rules: RuleSet) -> Iterator[str]:
     yield from assumption_lines(rules.host)
 
 
-def _fit(cost: ListCost, capacity: int) -> str:
-    return f"{'within' if cost.fits(capacity) else 'over'} the {capacity} that the L1d can hold"
+def _fit(cost: ListCost, geometry: Geometry) -> str:
+    if not cost.fits(capacity := geometry.capacity()):
+        return f"over the {capacity} that the L1d can hold"
+    room = usual_room(geometry)
+    return f"{'within' if cost.fits(room) else 'over'} the {room} for which the L1d has room"
 
 
-def cost_lines(cost: ListCost, capacity: int, host: RuleHost, every: bool) -> Iterator[str]:
+def cost_lines(cost: ListCost, geometry: Geometry, host: RuleHost, every: bool) -> Iterator[str]:
     length = len(cost.exit_list)
     if cost.hidden:
         yield (
             "A never,task rule hides every new process from audit, so no syscall walks these rules."
         )
     yield from paragraph(
-        f"The exit list has {plural(length, 'rule')}, {_fit(cost, capacity)}. File watches, "
+        f"The exit list has {plural(length, 'rule')}, {_fit(cost, geometry)}. File watches, "
         f"which only calls that name a file pay for, add {cost.file_watches:,}."
     )
     if (mean := cost.mean_instructions()) is not None:
@@ -89,13 +94,13 @@ def optimized_json(result: Optimized) -> dict[str, Any]:
     }
 
 
-def optimized_lines(result: Optimized, capacity: int, host: RuleHost) -> list[str]:
+def optimized_lines(result: Optimized, geometry: Geometry, host: RuleHost) -> list[str]:
     fates = [slot.fate for slot in result.slots]
     counts = ", ".join(
         f"{fates.count(fate):,} {fate}" for fate in ("rewritten", "merged", "dropped")
     )
     return [
-        *paragraph(f"{result.prediction} The new list is {_fit(result.after, capacity)}."),
+        *paragraph(f"{result.prediction} The new list is {_fit(result.after, geometry)}."),
         f"Rules: {counts}; {fates.count('kept'):,} left in place with nothing moved across.",
         "Nothing was loaded. To try both files on a real kernel: auditlens rules verify OLD "
         "NEW --lab",
