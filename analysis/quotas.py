@@ -10,7 +10,9 @@ from auditlens.analysis.room import Competition
 from auditlens.analysis.schema import StructOffsets
 from auditlens.analysis.skew import even_counts, first_syscall_of_second_line, offsets_read
 
-_AS_GOOD = 0.02  # misses per call; a slot that costs no more than this over another will do as well
+# Each slot to spare saves the loader attempts, and so records, and time with the list incomplete.
+# It may add this many misses per call if all are taken, and never goes past the ceiling.
+_PRICE_OF_SPARES, _CEILING = 1.0, 2.0
 _NOTABLE = 0.5
 _IN_A_FULL_SET = 1.0  # what one more entry costs in a set that misses already
 # The entries of one set are all on different pages. On a real CPU, many more than this then miss
@@ -93,10 +95,11 @@ def _quotas(entries: int, reachable_sets: list[int], costs: _Costs) -> Counter[i
     spreading = Counter(slot.set for slot in slots[:entries])
     if costs.of_layout(crowding) < costs.of_layout(spreading):
         return crowding
-    # Each slot to spare saves the loader some attempts.
-    dearest = slots[entries - 1].misses
-    spare = [slot for slot in slots[entries:] if slot.misses <= dearest + _AS_GOOD]
-    return spreading + Counter(slot.set for slot in spare)
+    budget = min(_PRICE_OF_SPARES, _CEILING - costs.of_layout(spreading))
+    for slot in slots[entries:]:
+        if (budget := budget - slot.misses) >= 0:
+            spreading[slot.set] += 1
+    return spreading
 
 
 def plan_layout(
@@ -105,5 +108,8 @@ def plan_layout(
     costs = _Costs(others, struct)
     quotas = _quotas(entries, reachable_sets, costs)
     # Beside a set that overflows, a few more misses are not worth more attempts.
-    overflows = max(quotas.values()) > others.geometry.ways
-    return Plan(entries, quotas, frozenset() if overflows else costs.tight_sets(quotas))
+    if max(quotas.values()) > others.geometry.ways:
+        return Plan(entries, quotas, frozenset())
+    likely_most = entries // len(reachable_sets) + 2  # a short list never fills its quotas
+    likely = Counter({index: min(quota, likely_most) for index, quota in quotas.items()})
+    return Plan(entries, quotas, costs.tight_sets(likely))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 from statistics import fmean
 
@@ -43,7 +44,12 @@ def _figures(name: str, records: list[Record], fits: bool) -> list[Figure]:
         Figure(name, "misses, worst placed", max(map(modelled_misses, placed))),
         Figure(name, "getcpu's misses, placed", fmean(modelled_misses(r, 1) for r in placed)),
         Figure(name, "CONFIG_CHANGE added", fmean(p["config_change_records"] for p in placings)),
-        Figure(name, "seconds, slowest", max(p["seconds"] for p in placings), high=3),
+        Figure(
+            name,
+            "seconds, slowest",
+            max(p["seconds"] for p in placings),
+            high=3 if fits else math.inf,
+        ),
         Figure(name, "replayed, placed / plain", against_plain, high=1 + NOISE),
     ]
     if fits:

@@ -43,12 +43,15 @@ _WHOLE_NAMES = [
     for name in (*_BUSY_VARIABLES, *_CLEARING_VARIABLES, _TABLE, _SWITCH, RANDOM_STACK_SWITCH)
     if "audit" not in name
 ]
-_PARTS = (b"audit", b" serial.", CALIBRATION_SYSCALL.encode())  # of the other names that are wanted
+# Parts of the names that are wanted, among those of code and among all.
+_IN_CODE = (b"audit", CALIBRATION_SYSCALL.encode(), b"_verw_sel", _SWITCH.encode())
+_ANYWHERE = (*_IN_CODE, b" serial.", *_WHOLE_NAMES)
 _WANTED = re.compile(
     rb"^(\w+) . (\S*(?:audit|%s)\S*|serial\.\d+|(?:%s)$).*\n(?=(\w*))"
     % (CALIBRATION_SYSCALL.encode(), b"|".join(_WHOLE_NAMES)),
     re.MULTILINE,
 )
+_CODE_LINE = re.compile(rb"\w+ [tT] ")  # the file is in order of address, so code lies together
 _PIECE, _PIECES = 2048, 256
 _BLOCK = 1 << 14
 
@@ -80,7 +83,8 @@ def audit_extents() -> dict[str, range]:
         block = carried + lines
         carried = block[block.rfind(b"\n", 0, -1) + 1 :]
         # Whole blocks are skipped at once: the file has over 100,000 lines.
-        if any(part in block for part in (*_PARTS, *_WHOLE_NAMES)):
+        is_code = _CODE_LINE.match(block) and _CODE_LINE.match(carried)
+        if any(part in block for part in (_IN_CODE if is_code else _ANYWHERE)):
             for start, name, end in _WANTED.findall(block):
                 extents[name.decode()] = range(int(start, 16), int(end or start, 16))
     return extents

@@ -11,9 +11,10 @@ import os
 import platform
 import signal
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,7 +30,7 @@ from auditlens.analysis.rules.model import Rule
 from auditlens.analysis.rules.ruleset import MAX_BYTES, RuleSet
 from auditlens.analysis.skew import Skew, analyse_layout
 from auditlens.gate import Gate, work
-from auditlens.host import checks, facts, netlink
+from auditlens.host import checks, facts, netlink, symbols
 from auditlens.host.recording_lock import recording_lock
 from auditlens.loader.auditctl import Auditctl, merge, require_program
 from auditlens.loader.changes import RuleChanger, backlog_drains
@@ -161,10 +162,10 @@ def _move(
     load.after = _read_layout(reader, geometry)
 
 
-def _place(load: Load, split: SplitFile, chosen: Mapping[str, int], foreign: set[bytes]) -> None:
+def _place(
+    load: Load, gate: Gate, split: SplitFile, chosen: Mapping[str, int], foreign: set[bytes]
+) -> None:
     """Raises the reason why it did not."""
-    backlog_drains()  # auditctl's own records would look like pressure
-    gate = Gate()
     if not gate.state:
         raise AuditlensError(f"audit does not answer: {gate.error}")
     if gate.state.status["enabled"] == LOCKED:
@@ -181,12 +182,20 @@ def _place(load: Load, split: SplitFile, chosen: Mapping[str, int], foreign: set
             load.config_change_records += changer.changes
 
 
+def _read_symbols() -> None:
+    """They are kept. If this fails, so does their first use, which gives the reason."""
+    with suppress(OSError):
+        symbols.audit_symbols()
+
+
 def _load_file(load: Load, file: Path, scratch: Path, chosen: Mapping[str, int]) -> None:
     split = split_at_lock(read_input(file, MAX_BYTES, verbatim=True))
     auditctl = Auditctl(file, scratch)
     with closing(RuleChanger(backlog_limit=0)) as changer:
         remove_placeholders(changer)
         load.config_change_records = changer.changes
+    # Reading the kernel's symbols is the slowest step, and auditctl mostly waits for the kernel.
+    (reading_symbols := threading.Thread(target=_read_symbols)).start()
     trusted, lock_is_due = auditctl.reads_copies(), False
     # Rules that someone else loaded stay where they are.
     foreign = set() if split.clears and trusted else set(netlink.read_rule_data())
@@ -195,7 +204,10 @@ def _load_file(load: Load, file: Path, scratch: Path, chosen: Mapping[str, int])
     else:
         auditctl.load_whole()
     try:
-        _place(load, split, chosen, foreign)
+        backlog_drains()  # auditctl's own records would look like pressure
+        gate = Gate()
+        reading_symbols.join()
+        _place(load, gate, split, chosen, foreign)
     except UnfinishedError:
         raise
     except (AuditlensError, OSError) as error:
