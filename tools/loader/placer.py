@@ -11,6 +11,7 @@ the `never` rules that come before it.
 
 from __future__ import annotations
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -26,6 +27,7 @@ from auditlens.host import netlink
 from auditlens.loader.changes import RuleChanger, is_placeholder, placeholder
 from auditlens.probes.checked import CheckedLists, KernelEntry
 
+MOST_SECONDS = 60  # some kernels wait out an RCU grace period for each rule that is deleted
 _LONG_STREAK = 24
 _RETRIES_FOR_FIELDS = 3  # those of a long rule share the entries' slab, and can never avoid them
 
@@ -63,6 +65,7 @@ class Placer:
         self._left = Counter(plan.quotas)  # the room that each set still has
         self._last_node = reader.heads.walked
         self._spare_changes = spare_changes(plan.entries)
+        self._deadline = time.monotonic() + MOST_SECONDS
         self._streak = 0  # of rejected slots
         self._rejected: set[int] = set()
         self._placeholders = 0
@@ -99,6 +102,8 @@ class Placer:
     def _reject(self, data: bytes, address: int) -> None:
         if self._changer.stalled:
             raise AuditlensError("the audit daemon stopped taking records")
+        if time.monotonic() > self._deadline:
+            raise AuditlensError(f"placing was not done after {MOST_SECONDS} s")
         # The allocator prefers slots that were freed lately. If it has come round to one that we
         # have rejected before, a placeholder takes one of them out of the circle. A long streak
         # means that its free slots are all in full sets, and placeholders use those up sooner.
