@@ -15,7 +15,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Literal, NamedTuple
@@ -54,6 +54,7 @@ _LARGE_CONTEXT_OFFSETS = (0, 0x58, 0x310, 0x340, 0x390, 0x3E0, 0x468)
 _TASK_RESERVE = (_ANYWHERE,) * 7
 _FIELDS_RESERVE = (_ANYWHERE,) * 3
 _NEVER_LOCATED = (_ANYWHERE,) * 3  # the caller's own stack and data, and the state of its FPU
+_OF_GETPID = ("sys_call_table", "init_pid_ns")
 _TWO_FIELDS = 64  # bytes, of the two that most rules test before one fails
 
 # Every kernel stack ends on a page boundary. The saved registers lie there, and the frames below.
@@ -147,13 +148,6 @@ class Competition:
     certain: list[int]  # the lines that each set holds on every call of every task
     chances: list[Chances]  # of each set's further lines
     source: CompetitorsSource
-    table_set: int | None = None  # that holds getpid's place in the table of syscalls
-
-    def of_another_call(self) -> Competition:
-        certain = list(self.certain)
-        if self.table_set is not None:
-            certain[self.table_set] -= 1
-        return replace(self, certain=certain, table_set=None)
 
     def misses_in(self, index: int, walked: int) -> float:
         """Per call, in a set from which the walk reads so many lines."""
@@ -215,6 +209,18 @@ def usual_room(geometry: Geometry) -> int:
     return reserve(geometry).total_room(geometry.reachable_sets())
 
 
+def without_getpids_own(competitors: Competitors | None) -> Competitors | None:
+    """For another syscall, which does not read the lines in which getpid finds its answer."""
+    if not competitors:
+        return None
+    others = competitors.copy()
+    if shared := competitors["shared"]:
+        others["shared"] = {k: at for k, at in shared.items() if not k.startswith(_OF_GETPID)}
+    if tasks := competitors["tasks"]:
+        others["tasks"] = {**tasks, "addresses": [row[:3] for row in tasks["addresses"]]}
+    return others
+
+
 def competition(
     geometry: Geometry,
     competitors: Competitors | None,
@@ -239,11 +245,9 @@ def competition(
     for index, of_tasks in _of_tasks(tasks, geometry).items() if tasks else ():
         chances[index] = _sum_of(chances[index], of_tasks)
     by_set = _lines_by_set(touched, geometry)
-    slot = next((at for name, at in (shared or {}).items() if "sys_call_table" in name), None)
     return Competition(
         geometry,
         [by_set[index] for index in range(geometry.sets)],
         chances,
         "addresses" if shared and tasks else "addresses and reserve",
-        geometry.set_of(int(slot, 16)) if slot else None,
     )

@@ -79,7 +79,8 @@ class Entry(TypedDict):
 
 
 class BusyTasks(TypedDict):
-    addresses: list[list[str]]  # for each: its task_struct, its audit_context, and single lines
+    # For each: its task_struct, its audit_context, a line of its signal_struct, and getpid's lines.
+    addresses: list[list[str]]
     task_offsets: list[int]  # of the members that every syscall touches
     context_offsets: Optional[list[int]]
 

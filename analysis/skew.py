@@ -15,6 +15,7 @@ from auditlens.analysis.room import (
     CompetitorsSource,
     KernelTraits,
     competition,
+    without_getpids_own,
 )
 from auditlens.analysis.schema import Cache, Competitors, Record, StructOffsets
 
@@ -224,7 +225,7 @@ def _second_line(
     both = geometry.histogram(address + offset for address in addresses for offset in read)
     overflow = geometry.overflow(both)
     walked = walked_lines(addresses, covers, syscall, geometry, struct)
-    misses = round(sum(others.of_another_call().misses_by_set(walked)), 2)
+    misses = round(sum(others.misses_by_set(walked)), 2)
     verdict = _verdict(len(addresses), capacity, overflow, misses)
     return SecondLine(syscall, both, overflow, misses, verdict)
 
@@ -259,6 +260,7 @@ def analyse_layout(
     covers = [covers_every_call(mask) for mask in masks] if masks else [False] * len(heads)
     kernel = KernelTraits.of(release, struct["context_size"])
     others = competition(geometry, competitors, covers, kernel)
+    of_another_call = competition(geometry, without_getpids_own(competitors), covers, kernel)
     by_set = others.misses_by_set(walked_lines(addresses, covers, 0, geometry, struct))
     misses = round(sum(by_set), 2)
 
@@ -282,7 +284,7 @@ def analyse_layout(
         overflow_lines=overflow,
         overflow_chance=overflow_chance(len(heads), len(reachable), geometry.ways),
         overflowing_sets=[found for found in crowded_sets if len(found.members) > geometry.ways],
-        second_line=_second_line(addresses, covers, capacity, struct, others),
+        second_line=_second_line(addresses, covers, capacity, struct, of_another_call),
         context_set=geometry.set_of(context + (struct["context_major"] or 0)) if context else None,
         offsets_source=_source_of(struct_offsets),
         uncertain=geometry.sets * geometry.line > geometry.page_size,

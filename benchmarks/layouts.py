@@ -12,7 +12,7 @@ from auditlens.analysis.schema import Record
 from auditlens.lab.campaign import Campaign
 from auditlens.lab.machine import Machine
 
-SEED = 1000  # the reserve was calibrated on seed 7
+SEED = 2000  # seeds 7 and 1000 had a part in calibrating the verdict
 KEPT_IN = os.environ.get("AUDITLENS_BENCH_RECORDS")  # a folder, to look at them or to resume
 
 

@@ -39,12 +39,13 @@ def _bare_with_release(record: Record) -> Skew | None:
     return analyse_layout(record_addresses(record), geometry, release=release)
 
 
-# Each with its target, in percent.
-JUDGES: dict[str, tuple[Callable[[Record], Skew | None], float]] = {
-    "record": (analyse_record, 90),
-    "record without BPF": (_without_bpf, 85),
-    "addresses and --kernel": (_bare_with_release, 85),
-    "bare addresses": (_bare, 85),
+# Each with its target in percent, and where that is known to be missed on some kernels, the least
+# that it may be without having got worse.
+JUDGES: dict[str, tuple[Callable[[Record], Skew | None], float, float | None]] = {
+    "record": (analyse_record, 90, None),
+    "record without BPF": (_without_bpf, 85, 78),
+    "addresses and --kernel": (_bare_with_release, 85, 68),
+    "bare addresses": (_bare, 85, 65),
 }
 
 
@@ -63,11 +64,13 @@ def _measure(case: tuple[str, int]) -> list[Figure]:
         bad = [n >= min(misses) + BAD_MISSES for n in misses]  # the best layout is the quiet floor
         figures.append(Figure(name, "quiet floor", min(misses)))
         figures.append(Figure(name, f"bad, % of {len(bad)}", 100 * fmean(bad)))
-        for source, (judge, target) in JUDGES.items():
+        for source, (judge, target, least) in JUDGES.items():
             fits = [_fits(judge(record), workload) for record in records]
             agreed = 100 * fmean(fit != is_bad for fit, is_bad in zip(fits, bad))
             worst = max((n for n, fit in zip(misses, fits) if fit), default=0)
-            figures.append(Figure(name, f"{source}: agrees, %", agreed, low=target))
+            figures.append(
+                Figure(name, f"{source}: agrees, %", agreed, low=target, known_low=least)
+            )
             figures.append(Figure(name, f"{source}: most misses called `fits`", worst))
     return figures
 

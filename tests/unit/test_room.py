@@ -76,6 +76,13 @@ def test_a_layout_can_fit_low_syscalls_and_crowd_high_ones(cli, tmp_path):
     assert 'auditlens_cache_verdict{verdict="fits"} 1' in metrics
 
 
+def test_the_lines_of_getpids_own_work_do_not_count_against_other_calls():
+    record = with_competitors((2, 8, 2))
+    record["competitors"]["shared"]["sys_call_table+312"] = hex(ELSEWHERE + 0x200)
+    skew = analyse_record(record)
+    assert (skew.verdict, skew.second_line.verdict) == ("crowded", "fits")
+
+
 @settings(max_examples=60)
 @given(st.lists(st.integers(0, 13), min_size=8, max_size=8), st.sampled_from([2, 8, 12]))
 def test_fits_means_room_in_every_set_and_more_entries_never_help(counts, ways):
