@@ -30,7 +30,7 @@ demo: build lab-tools  ## Draw layouts on a real kernel, count their misses, and
 
 study: build lab-tools  ## The study in docs/study.md
 	for kernel in 6.1 6.12; do \
-		$(BIN)/auditlens lab run --kernel $$kernel --boots 5 --draws 20 --churn --cache-model \
+		$(BIN)/auditlens lab run --kernel $$kernel --boots 5 --draws 20 --churn 1000 --cache-model \
 			--jobs 2 -o $(OUT)/study/$$kernel || exit; \
 	done
 	$(BIN)/auditlens report $(OUT)/study --replay --html $(OUT)/study.html
