@@ -17,6 +17,8 @@ def test_the_page_is_offline_and_shows_markup_as_text(cli, tmp_path):
         }
         for n in range(3, 13)
     ]
+    for record in records:
+        record["latency"]["clock"] = "wall"  # the page leaves out emulated times
     page_file = tmp_path / "page.html"
     assert cli("report", write_records(tmp_path / "r", records), "--html", page_file).status == 0
     complaints, requests = [], []
