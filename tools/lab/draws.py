@@ -73,7 +73,7 @@ class _ModelledBoot:
 
     def record(self) -> Record:
         record = copy.deepcopy(self._facts)
-        add_measurement(record, self._runner.measure("getpid", TIMED_CALLS, repeats=1))
+        add_measurement(record, self._runner.measure("getpid", TIMED_CALLS))
         with modelled_loops() as pids:
             if self._reader:
                 record["entries"] = entries = self._reader.snapshot().for_record()

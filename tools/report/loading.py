@@ -22,7 +22,7 @@ def _rehearsal(load: Load) -> list[str]:
     else:
         sentences.append(
             f"Placing them would add at most {load.config_change_records:,} CONFIG_CHANGE records"
-            " to those of a plain load, and some hundreds if the list fits the cache."
+            " to those of a plain load, and usually under a hundred if the list fits the cache."
         )
     return [*sentences, "Nothing was changed."]
 
