@@ -37,17 +37,16 @@ def lacks_room(boots: pd.DataFrame) -> pd.Series[bool]:
     return bad | (boots["expected_misses_second_line"] >= BAD_MISSES)
 
 
-def _was_placed(record: Record) -> bool:
-    return "lab" in record and "placing" in record["lab"]
-
-
 def find_cure(records: Mapping[str, Record], boots: pd.DataFrame) -> Cure | None:
     drawn: dict[tuple[str, int | None], str] = {}  # paths, by boot and draw
     placed: dict[tuple[str, int | None], str] = {}
     for path, record in records.items():
         if "lab" in record:
             draw = record["boot_id"], record["lab"].get("draw")
-            (placed if _was_placed(record) else drawn)[draw] = path
+            if "placing" in record["lab"]:
+                placed[draw] = path
+            else:
+                drawn[draw] = path
     pairs = [(drawn[draw], path) for draw, path in placed.items() if draw in drawn]
     for source, column in (("modelled", "modelled_misses"), ("expected", "expected_misses")):
         misses = dict(zip(boots["path"], boots[column]))

@@ -126,7 +126,7 @@ def _lines_by_set(addresses: Iterable[int], geometry: Geometry) -> Counter[int]:
     return Counter(line % geometry.sets for line in lines)
 
 
-def _of_tasks(tasks: BusyTasks, geometry: Geometry) -> dict[int, Chances]:
+def _of_tasks(tasks: BusyTasks, geometry: Geometry) -> dict[int, list[float]]:
     """Each task is taken to make as many calls as any other."""
     share = 1 / len(tasks["addresses"])
     by_set: dict[int, list[float]] = {}
@@ -139,7 +139,7 @@ def _of_tasks(tasks: BusyTasks, geometry: Geometry) -> dict[int, Chances]:
             chances += [0.0] * (count + 1 - len(chances))
             chances[0] -= share
             chances[count] += share
-    return dict(by_set)
+    return by_set
 
 
 @dataclass(frozen=True)
@@ -242,8 +242,9 @@ def competition(
         guesses += kernel.task_reserve
     stack = competitors["stack"] if competitors["stack"] in _FRAME_BYTES else kernel.stack
     chances = list(_guessed(geometry, guesses, stack))
-    for index, of_tasks in _of_tasks(tasks, geometry).items() if tasks else ():
-        chances[index] = _sum_of(chances[index], of_tasks)
+    if tasks:
+        for index, of_tasks in _of_tasks(tasks, geometry).items():
+            chances[index] = _sum_of(chances[index], of_tasks)
     by_set = _lines_by_set(touched, geometry)
     return Competition(
         geometry,

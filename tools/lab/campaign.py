@@ -43,8 +43,8 @@ class Campaign:
     place: bool = False  # follow each of them with `rules load`, and record that too
 
     def __post_init__(self) -> None:
-        settings = parse_rules(f"-i\n{self.rules}", RuleHost()).settings
-        if (self.draws > 1 or self.place) and settings.get("-e") == "2":
+        loads_again = self.draws > 1 or self.place
+        if loads_again and parse_rules(f"-i\n{self.rules}", RuleHost()).settings.get("-e") == "2":
             raise AuditlensError(
                 "these rules lock themselves, so a boot cannot load them twice",
                 "take out `-e 2` for --draws and --place",
