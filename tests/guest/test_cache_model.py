@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+from collections import Counter
 from dataclasses import asdict
 
 import pytest
@@ -104,6 +105,8 @@ def test_the_competing_lines_are_those_that_the_kernel_touches(kernel):
     sets = {line % 64 for line in busy}
     assert all(int(at, 16) // 64 % 64 in sets for at in found["shared"].values())
     assert all(int(at, 16) // 64 in busy for at in found["fields"][-5:])
+    stacks = Counter(line % 64 for line in busy if line * 64 >> 40 == 0x7F)
+    assert len(stacks) >= PROCESSES and max(stacks.values()) <= 2
     rare = [at for at, calls in windows[0]["lines"] if calls < windows[0]["calls"] / 2]
     assert found["stack"] == ("fixed" if kernel == "5.10" else "random")
     assert kernel == "5.10" or len(rare) > 10

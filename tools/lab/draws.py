@@ -29,6 +29,9 @@ from auditlens.recorder import RecordOptions, add_measurement, collect
 
 RECORD_COMMAND = "auditlens record --partial -o - --duration 0.2"
 TIMED_CALLS = 2000  # few will do on the instruction clock
+# A real host starts each process's stack in another cache set. A guest has `norandmaps`, so there
+# the environment, which lies above the stack, pushes each one down by this many bytes more.
+STACK_STEP = 272
 
 
 @dataclass(frozen=True)
@@ -49,8 +52,11 @@ def modelled_loops() -> Iterator[list[int]]:
     command += (workload for workload in WORKLOADS for _ in range(WINDOWS))
     with ExitStack() as stack:
         pids = []
-        for _ in range(PROCESSES):
-            loop = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        for index in range(PROCESSES):
+            padding = {"PADDING": "x" * (index * STACK_STEP)}
+            loop = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=padding
+            )
             stack.enter_context(loop)
             assert loop.stdout
             loop.stdout.read()
