@@ -12,7 +12,7 @@ from auditlens.analysis import load_boots, load_records
 from auditlens.analysis.geometry import Geometry
 from auditlens.lab.audit import DEFAULT_RULES, load_rules, start_auditd
 from auditlens.lab.cache import cached
-from auditlens.lab.cache_model import PROCESSES
+from auditlens.lab.cache_model import PROCESSES, WINDOWS
 from auditlens.lab.draws import DrawPlan
 from auditlens.lab.guest import Guest
 from auditlens.lab.image import unpack_packages
@@ -104,6 +104,10 @@ def test_the_competing_lines_are_those_that_the_kernel_touches(kernel):
     # Per-CPU data is known only by its offset in the page.
     sets = {line % 64 for line in busy}
     assert all(int(at, 16) // 64 % 64 in sets for at in found["shared"].values())
+    # The first windows are of getpid. None of the kernel image's lines in them may be unknown.
+    quietest = min(windows[:WINDOWS], key=lambda window: len(window["lines"]))
+    variables = {at // 64 for at, _ in quietest["lines"] if at >= 0xFFFFFFFF80000000}
+    assert variables <= {int(at, 16) // 64 for at in found["shared"].values()}
     assert all(int(at, 16) // 64 in busy for at in found["fields"][-5:])
     stacks = Counter(line % 64 for line in busy if line * 64 >> 40 == 0x7F)
     assert len(stacks) >= PROCESSES and max(stacks.values()) <= 2

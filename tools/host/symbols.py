@@ -52,6 +52,7 @@ _WANTED = re.compile(
     re.MULTILINE,
 )
 _CODE_LINE = re.compile(rb"\w+ [tT] ")  # the file is in order of address, so code lies together
+_END_OF_CODE = b" _etext\n"  # some builds of 7.x give the data after it the same letters as code
 _PIECE, _PIECES = 2048, 256
 _BLOCK = 1 << 14
 
@@ -78,12 +79,13 @@ def _blocks() -> Iterator[bytes]:
 @cache
 def audit_extents() -> dict[str, range]:
     """By name, from a symbol's address to that of the next."""
-    extents, carried = {}, b""
+    extents, carried, past_code = {}, b"", False
     for lines in _blocks():
         block = carried + lines
         carried = block[block.rfind(b"\n", 0, -1) + 1 :]
         # Whole blocks are skipped at once: the file has over 100,000 lines.
-        is_code = _CODE_LINE.match(block) and _CODE_LINE.match(carried)
+        past_code = past_code or _END_OF_CODE in block
+        is_code = not past_code and _CODE_LINE.match(block) and _CODE_LINE.match(carried)
         if any(part in block for part in (_IN_CODE if is_code else _ANYWHERE)):
             for start, name, end in _WANTED.findall(block):
                 extents[name.decode()] = range(int(start, 16), int(end or start, 16))
