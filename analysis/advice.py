@@ -63,7 +63,7 @@ def _layout_steps(records: Mapping[str, Record], boots: pd.DataFrame) -> list[St
     too_long = bad["entries"] > bad["total_room"]
     if too_long.any():
         room = int(bad["total_room"][too_long].min())
-        sentence = f"Shorten the exit list to {room} entries or fewer, since no longer one fits."
+        sentence = f"Shorten the exit list to {room} entries or fewer. No layout has room for more."
         steps.append(Step(sentence, "sudo auditlens rules optimize -o faster.rules"))
     if too_long.all():
         return steps

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from auditlens.analysis.room import Competition
 from auditlens.analysis.schema import StructOffsets
-from auditlens.analysis.skew import even_counts, first_syscall_of_second_line, offsets_read
+from auditlens.analysis.skew import even_counts, first_syscall_of_second_line, sets_to_mask_word
 
 # Each slot to spare saves the loader attempts, and so records, and time with the list incomplete.
 # It may add this many misses per call if all are taken, and never goes past the ceiling.
@@ -42,8 +42,7 @@ class _Costs:
         self._others, geometry = others, others.geometry
         self._second_step = None
         if (syscall := first_syscall_of_second_line(geometry, struct)) is not None:
-            node, word = offsets_read(struct, syscall, covered=False)
-            self._second_step = word // geometry.line - node // geometry.line
+            self._second_step = sets_to_mask_word(geometry, struct, syscall)
 
     def of_set(self, index: int, entries: int) -> float:
         misses = self._others.misses_in(index, entries)

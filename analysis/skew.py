@@ -194,6 +194,12 @@ def offsets_read(struct: StructOffsets, syscall: int, covered: bool) -> list[int
     return read
 
 
+def sets_to_mask_word(geometry: Geometry, struct: StructOffsets, syscall: int) -> int:
+    """How many sets past an entry's node the syscall finds its word of the mask."""
+    node, word = offsets_read(struct, syscall, covered=False)
+    return word // geometry.line - node // geometry.line
+
+
 def walked_lines(
     addresses: Sequence[int],
     covers: Sequence[bool],

@@ -20,9 +20,9 @@ from auditlens.analysis.skew import (
     HIGHEST_SYSCALL,
     USUAL_STRUCT,
     analyse_layout,
-    offsets_read,
     record_addresses,
     record_geometries,
+    sets_to_mask_word,
 )
 from auditlens.host import facts
 from auditlens.native import binary, run_json
@@ -58,8 +58,7 @@ class Walk:
         """For each set that entries can reach, the ways that are not room for them."""
         room = competition(geometry, self.competitors, self.covers, self.kernel).room
         heads = analyse_layout(self.addresses, geometry, self.struct_offsets).reachable_sets
-        node, word = offsets_read(self.struct_offsets, self.syscall, covered=False)
-        step = word // geometry.line - node // geometry.line
+        step = sets_to_mask_word(geometry, self.struct_offsets, self.syscall)
         reached = {*heads, *((index + step) % geometry.sets for index in heads)}
         return [geometry.ways - room[n] if n in reached else 0 for n in range(geometry.sets)]
 

@@ -8,45 +8,31 @@ decides what a line means, and where it cannot place, the load has been a plain 
 from __future__ import annotations
 
 import os
-import platform
 import signal
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.gate.decision import LOCKED
-from auditlens.analysis.geometry import Geometry
 from auditlens.analysis.inputs import read_input
 from auditlens.analysis.loading import Load, most_changes
-from auditlens.analysis.quotas import plan_layout
-from auditlens.analysis.room import KernelTraits, competition
-from auditlens.analysis.rules.lock import SplitFile, split_at_lock
-from auditlens.analysis.rules.model import Rule
+from auditlens.analysis.rules.lock import split_at_lock
 from auditlens.analysis.rules.ruleset import MAX_BYTES, RuleSet
-from auditlens.analysis.skew import Skew, analyse_layout
-from auditlens.gate import Gate, work
-from auditlens.host import checks, facts, netlink, symbols
+from auditlens.gate import Gate
+from auditlens.host import checks, netlink, symbols
 from auditlens.host.recording_lock import recording_lock
 from auditlens.loader.auditctl import Auditctl, merge, require_program
 from auditlens.loader.changes import RuleChanger, backlog_drains
-from auditlens.loader.placer import Placer, exit_rules, remove_placeholders, restore
-from auditlens.probes.backends import choose_backend
-from auditlens.probes.checked import CheckedLists
-from auditlens.probes.entries import ListReader
-from auditlens.probes.memory_lists import MemoryLists
+from auditlens.loader.conditions import memory_reader, placing_geometry, require_placeable
+from auditlens.loader.placer import remove_placeholders
+from auditlens.loader.placing import UnfinishedError, place
 
-MOST_ENTRIES = 256  # a longer list gains next to nothing from any layout
 ALREADY_LOCKED = "the rules are locked (-e 2), so nothing can load until the next boot"
 AT_BOOT = "`auditlens service --install --load` places them at every boot"
-
-
-class UnfinishedError(AuditlensError):
-    """Placing failed, and so did putting the rules back."""
 
 
 @contextmanager
@@ -67,119 +53,6 @@ def _status() -> dict[str, int]:
     except OSError as error:
         fix = "use sudo" if os.geteuid() else "`auditlens doctor` says why"
         raise AuditlensError(f"audit does not answer: {error.strerror}", fix) from error
-
-
-def _geometry(chosen: Mapping[str, int]) -> Geometry:
-    """Where the types of core differ, a layout that suits the fewest ways suits them all."""
-    caches = sorted(facts.l1d_caches(), key=lambda cache: cache["ways"])
-    known = facts.l1d_geometry(caches[0]["cpus"][0]) if caches else None
-    if known is None and not {"sets", "ways"} <= chosen.keys():
-        raise AuditlensError("sysfs has no L1d geometry, and --sets and --ways were not given")
-    geometry = replace(known or Geometry(), **chosen)
-    if geometry.sets * geometry.line > geometry.page_size:
-        raise AuditlensError("in this L1d an address's set depends on its physical page")
-    return geometry
-
-
-def _require_placeable(gate: Gate, rules: Sequence[Rule], joins_mounts: bool) -> None:
-    """Raises the reason why these exit rules must stay where they land."""
-    if joins_mounts:
-        raise AuditlensError("adding a directory watch again would undo the file's -q")
-    if len(set(rules)) < len(rules):
-        raise AuditlensError("-A has added a rule twice, and the kernel would not take it again")
-    if not (entries := sum(rule.on_exit_list for rule in rules)):
-        raise AuditlensError("no rule is on the exit list")
-    if entries > MOST_ENTRIES:
-        raise AuditlensError(f"no layout helps an exit list of over {MOST_ENTRIES} entries")
-    checks.require((checks.check_architecture, *checks.TRACING))
-    if refusal := gate.refusal_of_changes(most_changes(len(rules), entries)):
-        raise AuditlensError(refusal)
-
-
-def _memory_reader(gate: Gate) -> MemoryLists | None:
-    """Kernel memory is the quieter way, and the only one under `-f 2`. None leaves it to BPF."""
-    try:
-        return MemoryLists()
-    except AuditlensError as error:
-        if hazard := gate.bpf_hazard(work.bpf()):
-            raise AuditlensError(f"{error}, and BPF is not safe: {hazard}") from error
-    return None
-
-
-def _open_reader(gate: Gate, stack: ExitStack) -> CheckedLists:
-    reader = stack.enter_context(closing(_memory_reader(gate) or ListReader(choose_backend())))
-    if isinstance(reader, ListReader):
-        stack.enter_context(gate.unloading_afterwards())
-    return reader
-
-
-def _read_layout(reader: CheckedLists, geometry: Geometry) -> Skew:
-    """The tasks that will walk the list may not have started yet, so a reserve stands for them."""
-    entries = reader.snapshot().entries
-    return analyse_layout(
-        [address for address, _ in entries],
-        geometry,
-        reader.struct_offsets,
-        masks=[rule.mask for _, rule in entries],
-        competitors={**reader.competitors(len(entries)), "tasks": None},
-        release=platform.release(),
-    )
-
-
-def _move(
-    load: Load, changer: RuleChanger, reader: CheckedLists, geometry: Geometry, foreign: set[bytes]
-) -> None:
-    listing = netlink.read_rule_data()
-    rules = exit_rules(listing)
-    load.before = before = _read_layout(reader, geometry)
-    kernel = KernelTraits.of(platform.release(), reader.struct_offsets["context_size"])
-    others = competition(geometry, {**reader.competitors(0), "tasks": None}, (), kernel)
-    plan = plan_layout(before.entries, before.reachable_sets, others, reader.struct_offsets)
-    placer = Placer(changer, reader, geometry, plan)
-    last_foreign = max((n for n, data in enumerate(rules, 1) if data in foreign), default=0)
-    if last_foreign == len(rules):
-        raise AuditlensError("the exit rules were there before this load")
-    kept, start = placer.keep_start(rules, at_least=last_foreign), time.monotonic()
-    failure = None
-    try:
-        placer.move(rules[kept:])
-    except (AuditlensError, OSError) as error:
-        failure = error
-    try:
-        if failure:
-            restore(changer, rules)
-        load.incomplete_seconds = round(time.monotonic() - start, 3)
-        remove_placeholders(changer)
-        if netlink.read_rule_data() != listing:
-            load.errors = True
-            load.messages.append("The rules or their paths changed meanwhile: load them again.")
-    except OSError as error:
-        raise UnfinishedError(
-            f"the rules may be incomplete, and were not locked: {error}", "load them again"
-        ) from error
-    if failure:
-        raise failure
-    load.after = _read_layout(reader, geometry)
-
-
-def _place(
-    load: Load, gate: Gate, split: SplitFile, chosen: Mapping[str, int], foreign: set[bytes]
-) -> None:
-    """Raises the reason why it did not."""
-    if not gate.state:
-        raise AuditlensError(f"audit does not answer: {gate.error}")
-    if gate.state.status["enabled"] == LOCKED:
-        raise AuditlensError("the rules were locked before they could be placed")
-    rules = [rule for rule in gate.rules if rule.list == "exit"]
-    _require_placeable(gate, rules, split.joins_mounts)
-    geometry = _geometry(chosen)
-    with ExitStack() as stack:
-        reader = _open_reader(gate, stack)
-        changer = stack.enter_context(closing(RuleChanger(gate.state.status["backlog_limit"])))
-        try:
-            _move(load, changer, reader, geometry, foreign)
-        finally:
-            load.config_change_records += changer.changes
 
 
 def _read_symbols() -> None:
@@ -207,7 +80,7 @@ def _load_file(load: Load, file: Path, scratch: Path, chosen: Mapping[str, int])
         backlog_drains()  # auditctl's own records would look like pressure
         gate = Gate()
         reading_symbols.join()
-        _place(load, gate, split, chosen, foreign)
+        place(load, gate, split, chosen, foreign)
     except UnfinishedError:
         raise
     except (AuditlensError, OSError) as error:
@@ -251,9 +124,9 @@ def rehearse(rules: RuleSet, chosen_geometry: Mapping[str, int]) -> Load:
     gate = Gate()
     gate.suppose(rules.settings)
     try:
-        _require_placeable(gate, on_exit, "-q" in rules.settings)
-        _geometry(chosen_geometry)
-        if reader := _memory_reader(gate):
+        require_placeable(gate, on_exit, "-q" in rules.settings)
+        placing_geometry(chosen_geometry)
+        if reader := memory_reader(gate):
             reader.close()
     except AuditlensError as error:
         load.reason = str(error)

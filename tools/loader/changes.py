@@ -6,7 +6,6 @@ import os
 import socket
 import struct
 import time
-from contextlib import suppress
 
 from auditlens.analysis.gate.footprint import RECORDS_PER_CHANGE
 from auditlens.analysis.rules.model import Field, Rule, decode_rule, encode_rule
@@ -64,9 +63,10 @@ class RuleChanger:
     def _send(self, request: int, rule: bytes) -> None:
         self.changes += 1
         if self._burst and self.changes % self._burst == 0 and not self.stalled:
-            self.stalled = True  # and so it stays, if even asking fails
-            with suppress(OSError):
+            try:
                 self.stalled = not backlog_drains()
+            except OSError:
+                self.stalled = True
         flags = NLM_F_REQUEST | NLM_F_ACK
         self._link.send(
             HEADER.pack(HEADER.size + len(rule), request, flags, self.changes, 0) + rule
