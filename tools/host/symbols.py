@@ -38,9 +38,12 @@ _BUSY_VARIABLES = {
 _CLEARING_VARIABLES = {"gdt_page": (24,), "mds_verw_sel": (0,), "x86_verw_sel": (0,)}
 _TABLE, _SWITCH = "sys_call_table", "x64_sys_call"  # a kernel with the second ignores the first
 _GETPID_IN_TABLE = 39 * 8
+# getpid reads its namespace's level, which lies further in where a namespace has its own sysctls.
+_PID_SYSCTLS, _LEVEL_AFTER_SYSCTLS = "pid_table_root", 176
+_SIGNS = (_TABLE, _SWITCH, _PID_SYSCTLS, RANDOM_STACK_SWITCH)
 _WHOLE_NAMES = [
     name.encode()
-    for name in (*_BUSY_VARIABLES, *_CLEARING_VARIABLES, _TABLE, _SWITCH, RANDOM_STACK_SWITCH)
+    for name in (*_BUSY_VARIABLES, *_CLEARING_VARIABLES, *_SIGNS)
     if "audit" not in name
 ]
 # Parts of the names that are wanted, among those of code and among all.
@@ -108,6 +111,8 @@ def busy_variables(clears_buffers: bool) -> dict[str, int]:
         variables.update(_CLEARING_VARIABLES)
     if _SWITCH not in known:
         variables[_TABLE] = (_GETPID_IN_TABLE,)
+    if _PID_SYSCTLS in known:
+        variables["init_pid_ns"] = (_LEVEL_AFTER_SYSCTLS,)
     return {
         f"{name}+{offset}" if offset else name: known[name] + offset
         for name, offsets in variables.items()
