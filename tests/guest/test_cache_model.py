@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 from collections import Counter
 from dataclasses import asdict
@@ -57,11 +58,13 @@ def test_a_sweep_misses_on_every_line_or_on_none(tmp_path, monkeypatch, suite, v
 
 
 def test_the_verdict_and_the_cure_are_borne_out(cli, tmp_path):
-    """With seven ways, most draws are bad."""
-    options = ["--boots", 1, "--draws", 2, "--churn", "--place", "--append", QUICK]
-    done = cli("lab", "run", *options, "--cache-model", "--ways", 7, "-o", tmp_path, "--json")
+    """Seven ways have room for thirty entries, and hardly for the lab's 37."""
+    rules, folder = tmp_path / "thirty.rules", tmp_path / "records"
+    rules.write_text("\n".join(re.findall("^-a .*", DEFAULT_RULES.read_text(), re.M)[-30:]))
+    options = ["--rules", rules, "--boots", 1, "--draws", 2, "--churn", "--place", "-o", folder]
+    done = cli("lab", "run", *options, "--cache-model", "--ways", 7, "--append", QUICK, "--json")
     assert len(done.json["records"]) == 4
-    boots = load_boots(tmp_path)
+    boots = load_boots(folder)
     assert (boots["boot_id"].nunique(), boots["layout"].nunique()) == (1, 4)
     for line in ("", "_second_line"):
         modelled, expected = (boots[f"{kind}_misses{line}"] for kind in ("modelled", "expected"))
@@ -69,7 +72,7 @@ def test_the_verdict_and_the_cure_are_borne_out(cli, tmp_path):
     placed = boots[boots["label"].str.endswith("placed")]
     assert list(placed["verdict"]) == ["fits"] * 2 and placed["modelled_misses"].max() < 4
     assert boots["l1d_misses"].isna().all() and boots["modelled_loads"].between(400, 700).all()
-    for record in load_records(tmp_path).values():
+    for record in load_records(folder).values():
         assert (record["cache_model"]["source"], record["l1d"][0]["ways"]) == ("modelled", 7)
 
 
@@ -85,7 +88,7 @@ def test_draws_without_the_model_are_whole_records(cli, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kernel", ["5.10", "6.12", "7.x"])
+@pytest.mark.parametrize("kernel", ["5.10", "6.1", "6.12", "7.x"])
 def test_the_competing_lines_are_those_that_the_kernel_touches(kernel):
     with Guest(Machine(kernel, icount=True, cache_model=Geometry())) as guest:
         start_auditd(guest)
