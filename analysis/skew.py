@@ -27,6 +27,7 @@ USUAL_STRUCT: StructOffsets = {
     "context_major": None,
 }
 HIGHEST_SYSCALL = 511
+CLOSE_CALL_MISSES = 1.0  # `make bench ONLY=verdict` shows how often a `fits` above it is wrong
 _SET_BY_ALL = 2031  # a bit of the mask that no syscall has, so that only `-S all` sets it
 
 LayoutVerdict = Literal["empty", "fits", "crowded", "overflow", "over-capacity"]
@@ -99,10 +100,18 @@ class Skew:
         verdicts = {self.verdict, self.second_line.verdict if self.second_line else "fits"}
         return not verdicts <= {"empty", "fits"}
 
+    @property
+    def close_call(self) -> bool:
+        """It fits, but so narrowly that the competing lines which were guessed could crowd it."""
+        guessed = self.competitors_source != "addresses"
+        narrow = self.most_expected_misses >= CLOSE_CALL_MISSES
+        return guessed and narrow and not self.crowds_any_call
+
     def as_json(self) -> dict[str, Any]:
         fields = asdict(self)
         fields["layout_source"] = fields.pop("offsets_source")  # the released name
-        return {"verdict": self.verdict, **fields, "expected_misses_source": "modelled"}
+        fields.update(expected_misses_source="modelled", close_call=self.close_call)
+        return {"verdict": self.verdict, **fields}
 
 
 def how_to_cure(skew: Skew, locked: bool) -> str:

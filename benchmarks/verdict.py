@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from statistics import fmean
 
 from auditlens.analysis.room import BAD_MISSES
@@ -43,8 +43,8 @@ def _bare_with_release(record: Record) -> Skew | None:
 # that it may be without having got worse.
 JUDGES: dict[str, tuple[Callable[[Record], Skew | None], float, float | None]] = {
     "record": (analyse_record, 90, None),
-    "record without BPF": (_without_bpf, 85, 78),
-    "addresses and --kernel": (_bare_with_release, 85, 68),
+    "record without BPF": (_without_bpf, 85, None),
+    "addresses and --kernel": (_bare_with_release, 85, 75),
     "bare addresses": (_bare, 85, 65),
 }
 
@@ -54,10 +54,10 @@ def _fits(skew: Skew | None, workload: int) -> bool:
     return (skew.second_line.verdict if workload else skew.verdict) == "fits"
 
 
-def _measure(case: tuple[str, int]) -> list[Figure]:
-    kernel, ways = case
+def _measure(kernel: str, ways: int, every_record: list[Record]) -> list[Figure]:
     rules = DEFAULT_RULES.read_text() + more_rules(EXTRA_RULES[ways])
     records, figures = draw("verdict", kernel, rules, BOOTS, DRAWS, ways), []
+    every_record += records
     for workload, call in enumerate(("getpid", "getcpu")):
         name = f"{kernel}, {ways} ways, {call}"
         misses = [modelled_misses(record, workload) for record in records]
@@ -75,5 +75,21 @@ def _measure(case: tuple[str, int]) -> list[Figure]:
     return figures
 
 
+def _false_fits(records: list[Record]) -> Iterator[Figure]:
+    """Of the layouts that are said to fit for both calls, those that are bad for either."""
+    for source, (judge, _, _) in JUDGES.items():
+        bad: dict[str, list[bool]] = {}
+        for record in records:
+            if (skew := judge(record)) and not skew.crowds_any_call:
+                misses = max(modelled_misses(record, workload) for workload in (0, 1))
+                answer = "a close call" if skew.close_call else "`fits`"
+                bad.setdefault(answer, []).append(misses >= BAD_MISSES)
+        for answer, found in sorted(bad.items()):
+            yield Figure("all", f"{source}, {answer}: bad, % of {len(found)}", 100 * fmean(found))
+
+
 def run() -> list[Figure]:
-    return two_at_a_time(_measure, [(kernel, ways) for ways in EXTRA_RULES for kernel in KERNELS])
+    records: list[Record] = []
+    cases = [(kernel, ways) for ways in EXTRA_RULES for kernel in KERNELS]
+    figures = two_at_a_time(lambda case: _measure(*case, records), cases)
+    return [*figures, *_false_fits(records)]

@@ -47,6 +47,16 @@ def test_real_addresses_decide_where_the_room_is():
     assert (taken.spread, taken.overflowing_sets) == (free.spread, [])
 
 
+def test_a_narrow_fit_on_guessed_lines_is_a_close_call(cli, tmp_path):
+    narrow, wide = (5, 5, 5, 5, 5, 4, 4, 4), (3, 5, 5, 5, 5, 5, 5, 4)
+    assert not analyse_record(with_competitors(narrow)).close_call
+    for counts, is_close in (narrow, True), (wide, False), ((9, *wide[1:]), False):
+        (path := tmp_path / "addresses").write_text("\n".join(map(hex, addresses_for(counts))))
+        words = ["skew", path, "--sets", 64, "--ways", 8]
+        assert cli(*words, "--json").json["close_call"] is is_close
+        assert ("a close call" in " ".join(cli(*words).stdout.split())) is is_close
+
+
 @pytest.mark.parametrize(("unlucky", "verdict"), [(1, "fits"), (3, "crowded")])
 def test_a_context_crowds_a_full_set_for_its_own_task_only(unlucky, verdict):
     contexts = [0x400] * unlucky + [0x800] * (4 - unlucky)

@@ -40,6 +40,12 @@ def verdict_sentence(skew: Skew) -> str:
             f" misses a call), but is crowded for the rest ({second.expected_misses:.1f}), such as"
             f" futex and openat. {cure}"
         )
+    if skew.close_call:
+        return (
+            f"This layout fits the cache, with {misses} misses a call, but it is a close call."
+            " Some of the syscall's own lines had to be guessed, and such a layout often turns out"
+            " crowded. `auditlens record` finds them where it can use BPF."
+        )
     return (
         "This layout fits the cache: every set has room for its entries, and a syscall misses the"
         f" L1d about {misses} times."
