@@ -48,6 +48,11 @@ def covers(interval, count, seconds):
     return interval[0] <= count / (seconds - 0.001) and count / (seconds + 0.001) <= interval[1]
 
 
+def doubled(interval):
+    low, high = interval
+    return low - (high - low) / 2, high + (high - low) / 2
+
+
 def judge(guest, seed, options, scale):
     script, getpids = make_job(seed, scale)
     guest.put("job.sh", script.encode())
@@ -74,7 +79,9 @@ def judge(guest, seed, options, scale):
     for row, what, count in rates:
         kind = "exact" if row[f"{what}_coverage"] == 1 else "estimated"
         tally[kind] += 1
-        tally[f"{kind} covered"] += covers(row[f"{what}_per_s_ci95"], count, seconds)
+        interval = row[f"{what}_per_s_ci95"]
+        tally[f"{kind} covered"] += covers(interval, count, seconds)
+        tally[f"{kind} near"] += covers(doubled(interval), count, seconds)
     for row in (row for row in profile["syscalls"] if row["name"] == "getpid"):
         tally["syscall"] += 1
         # The shell makes one call of its own.
@@ -94,11 +101,11 @@ def run_jobs(guest, seeds, options="", scale=1.0):
     return total
 
 
-def assert_truthful(tally):
+def assert_truthful(tally, estimates="covered"):
     assert not tally["wrong"] and not tally["calm"]
     assert tally["exact covered"] == tally["exact"]
-    for kind in ("estimated", "syscall"):
-        assert tally[f"{kind} covered"] >= 0.9 * tally[kind]
+    assert tally[f"estimated {estimates}"] >= 0.9 * tally["estimated"]
+    assert tally["syscall covered"] >= 0.9 * tally["syscall"]
 
 
 @on("6.12-icount")
@@ -106,7 +113,8 @@ def assert_truthful(tally):
 def test_a_job_with_phases(guest, options):
     tally = run_jobs(guest, [4], options)
     assert tally["right"] == 1 and tally["exact"] + tally["estimated"] >= 4
-    assert_truthful(tally)
+    # A 95% interval is sometimes wrong, so it takes the twenty jobs below to judge how often.
+    assert_truthful(tally, estimates="near")
 
 
 @on(slow=["6.1-icount", "6.12-icount"])
