@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from statistics import fmean
 
 from auditlens.analysis.room import BAD_MISSES
@@ -16,7 +17,7 @@ from auditlens.analysis.skew import (
 )
 from auditlens.lab.audit import DEFAULT_RULES
 from auditlens.lab.kernels import KERNELS
-from benchmarks.harness import Figure, two_at_a_time
+from benchmarks.harness import Figure
 from benchmarks.layouts import draw, modelled_misses, more_rules
 
 BOOTS, DRAWS = 5, 20
@@ -54,10 +55,14 @@ def _fits(skew: Skew | None, workload: int) -> bool:
     return (skew.second_line.verdict if workload else skew.verdict) == "fits"
 
 
-def _measure(kernel: str, ways: int, every_record: list[Record]) -> list[Figure]:
+def _draw(case: tuple[str, int]) -> list[Record]:
+    kernel, ways = case
     rules = DEFAULT_RULES.read_text() + more_rules(EXTRA_RULES[ways])
-    records, figures = draw("verdict", kernel, rules, BOOTS, DRAWS, ways), []
-    every_record += records
+    return draw("verdict", kernel, rules, BOOTS, DRAWS, ways)
+
+
+def _agreement(kernel: str, ways: int, records: list[Record]) -> list[Figure]:
+    figures = []
     for workload, call in enumerate(("getpid", "getcpu")):
         name = f"{kernel}, {ways} ways, {call}"
         misses = [modelled_misses(record, workload) for record in records]
@@ -89,7 +94,11 @@ def _false_fits(records: list[Record]) -> Iterator[Figure]:
 
 
 def run() -> list[Figure]:
-    records: list[Record] = []
     cases = [(kernel, ways) for ways in EXTRA_RULES for kernel in KERNELS]
-    figures = two_at_a_time(lambda case: _measure(*case, records), cases)
-    return [*figures, *_false_fits(records)]
+    with ThreadPoolExecutor(2) as pool:
+        drawn = list(pool.map(_draw, cases))
+    figures, every_record = [], []
+    for (kernel, ways), records in zip(cases, drawn):
+        figures += _agreement(kernel, ways, records)
+        every_record += records
+    return [*figures, *_false_fits(every_record)]
