@@ -18,7 +18,12 @@ from setuptools.command.build_py import build_py
 
 SOURCE_DIRS = {"auditlens": "tools", "auditlens.analysis": "analysis", "auditlens.bpf": "bpf"}
 BPF_TARGETS = {"x86_64": "x86", "aarch64": "arm64"}
-SYSCALL_TABLES = {"x86_64": "x86_64", "i386": "i386", "aarch64": "arm64", "arm": "arm"}
+SYSCALL_TABLES = {
+    **{abi: abi for abi in ("x86_64", "i386", "arm", "s390x", "s390")},
+    "aarch64": "arm64",
+    "ppc64le": "powerpc64",
+    "ppc": "powerpc",
+}
 CC = shlex.split(os.environ.get("CC", "cc"))
 CLANG = os.environ.get("CLANG", "clang")
 # scripts/build_wheel.py names a folder with libbpf under lib/ and the manual under share/.

@@ -11,6 +11,7 @@ from auditlens.analysis.room import BAD_MISSES
 from auditlens.analysis.schema import Record
 from auditlens.analysis.skew import is_locked
 
+WRITE_A_GUARD = "sudo auditlens rules optimize --drop-in -o 00-auditlens.rules"
 LOAD_NOW = "sudo auditlens rules load"
 LOAD_AT_BOOT = "sudo auditlens service --install --load"
 
@@ -61,10 +62,17 @@ def find_cure(records: Mapping[str, Record], boots: pd.DataFrame) -> Cure | None
 def _layout_steps(records: Mapping[str, Record], boots: pd.DataFrame) -> list[Step]:
     bad, steps = boots[lacks_room(boots)], []
     too_long = bad["entries"] > bad["total_room"]
-    if too_long.any():
-        room = int(bad["total_room"][too_long].min())
-        sentence = f"Shorten the exit list to {room} entries or fewer. No layout has room for more."
-        steps.append(Step(sentence, "sudo auditlens rules optimize -o faster.rules"))
+    unguarded = too_long & ~bad["guarded"].astype(bool)
+    if unguarded.any():
+        room = int(bad["total_room"][unguarded].min())
+        sentence = (
+            f"No layout has room for more than {room} entries. Add a guard, which ends the walk"
+            " early for the busiest calls."
+        )
+        steps.append(Step(sentence, WRITE_A_GUARD))
+    elif too_long.any():
+        sentence = "The list is long, but a guard spares the busiest calls. See what the rest cost."
+        steps.append(Step(sentence, "sudo auditlens top"))
     if too_long.all():
         return steps
     if any(is_locked(records[path]) for path in bad["path"][~too_long]):

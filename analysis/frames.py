@@ -64,6 +64,7 @@ def _boot_row(path: str, record: Record) -> dict[str, Any]:
         "layout": f"{hash(offsets) % (1 << 64):016x}",  # hashes of integers are the same every run
         "verdict": skew.verdict if skew else None,
         **{name: getattr(skew, name) if skew else None for name in SKEW},
+        "guarded": bool(skew.guarded_syscalls) if skew else None,
         "fullest_set": max(skew.histogram) if skew else None,
         "walk_mean_ns": _walk_mean_ns(record),
         **{name: bench["per_call"].get(name) if bench else None for name in PER_CALL},

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from typing import Any, Literal
 
 from auditlens.analysis.geometry import Geometry
+from auditlens.analysis.guards import guarded_calls
 from auditlens.analysis.room import (
     BAD_MISSES,
     Competition,
@@ -84,6 +85,7 @@ class Skew:
     expected_misses_by_set: list[float]
     verdict: LayoutVerdict
     locked: bool = False  # by -e 2, so that the layout stays until the next boot
+    guarded_syscalls: list[str] = field(default_factory=list)  # whose walk a guard ends early
 
     def expected_misses_of(self, syscall: int) -> float:
         if self.second_line and syscall >= self.second_line.from_syscall:
@@ -114,9 +116,18 @@ class Skew:
         return {"verdict": self.verdict, **fields}
 
 
+def what_to_do_about_length(skew: Skew) -> str:
+    """A policy's length is seldom the user's to choose, so the advice is a guard."""
+    if skew.guarded_syscalls:
+        return "A guard ends the walk early for the busiest calls, so only the others pay for that."
+    return "`auditlens rules optimize --drop-in` ends the walk early for the busiest calls."
+
+
 def how_to_cure(skew: Skew, locked: bool) -> str:
     if skew.entries > skew.total_room:
-        return f"There is room for {skew.total_room} entries at most, so shorten the list."
+        return (
+            f"There is room for {skew.total_room} entries at most. {what_to_do_about_length(skew)}"
+        )
     if locked:
         return (
             "The rules are locked (-e 2), so only a reboot changes the layout. Before it, run"
@@ -311,6 +322,7 @@ def analyse_layout(
         expected_misses=misses,
         expected_misses_by_set=by_set,
         verdict=_verdict(len(heads), capacity, overflow, misses),
+        guarded_syscalls=guarded_calls(rules or ()),
     )
 
 

@@ -9,9 +9,13 @@ from pathlib import Path
 from auditlens.analysis.errors import AuditlensError
 
 # The kernel's AUDIT_ARCH_* value for each ABI.
-ABI_CODES = {"x86_64": 0xC000003E, "i386": 0x40000003, "aarch64": 0xC00000B7, "arm": 0x40000028}
+ABI_CODES = {
+    "x86_64": 0xC000003E, "i386": 0x40000003, "aarch64": 0xC00000B7, "arm": 0x40000028,
+    "ppc64le": 0xC0000015, "ppc": 0x14, "s390x": 0x80000016, "s390": 0x16,
+}  # fmt: skip
 ABI_NAMES = {code: name for name, code in ABI_CODES.items()}
-COMPAT_ABI = {"x86_64": "i386", "aarch64": "arm"}
+COMPAT_ABI = {"x86_64": "i386", "aarch64": "arm", "ppc64le": "ppc", "s390x": "s390"}
+PROBED_MACHINES = ("x86_64", "aarch64")  # for the others, only rule files are read
 
 
 @cache

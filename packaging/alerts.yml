@@ -23,17 +23,19 @@ groups:
           severity: warning
         annotations:
           summary: Audit takes over 10% of busy CPU time
-          description: "Run `auditlens top` for the cause, and `auditlens rules optimize` for a cheaper list."
+          description: "Run `auditlens top` for the cause, and `auditlens rules optimize --drop-in` for a cheaper walk."
       - alert: AuditListTooLong
-        expr: auditlens_exit_list_entries > auditlens_cache_capacity_entries
+        expr: auditlens_exit_list_entries > auditlens_cache_capacity_entries unless auditlens_exit_list_guarded == 1
         for: 1h
         labels:
           severity: warning
         annotations:
           summary: The exit list is longer than the L1d can hold
-          description: "It overflows on every boot. Shorten it with `auditlens rules optimize`."
+          description: "It overflows on every boot. Add the guard that `auditlens rules optimize --drop-in` writes."
       - alert: AuditLayoutOverflows
-        expr: auditlens_cache_overflow_lines > 0 and auditlens_exit_list_entries <= auditlens_cache_capacity_entries
+        expr: >-
+          auditlens_cache_overflow_lines > 0 and auditlens_exit_list_entries <= auditlens_cache_capacity_entries
+          unless (auditlens_exit_list_guarded == 1 and auditlens_exit_list_entries > auditlens_cache_room_entries)
         for: 1h
         labels:
           severity: info
@@ -41,7 +43,9 @@ groups:
           summary: This boot drew a layout that overflows a cache set
           description: "`auditlens top` says what it costs, and `auditlens rules load` cures it."
       - alert: AuditLayoutCrowded
-        expr: max without (mask_line) (auditlens_cache_expected_misses) >= 4 and auditlens_cache_overflow_lines == 0
+        expr: >-
+          max without (mask_line) (auditlens_cache_expected_misses) >= 4 and auditlens_cache_overflow_lines == 0
+          unless (auditlens_exit_list_guarded == 1 and auditlens_exit_list_entries > auditlens_cache_room_entries)
         for: 1h
         labels:
           severity: info

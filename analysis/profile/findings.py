@@ -5,17 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from auditlens.analysis import syscalls
+from auditlens.analysis.guards import is_guarded
 from auditlens.analysis.profile import stall, volume
 from auditlens.analysis.profile.parts import percent_of
 from auditlens.analysis.profile_schema import Finding, LayoutCost, Measured
+from auditlens.analysis.rules.cost import ListCost
 from auditlens.analysis.rules.model import ALL_SYSCALLS, Rule
 from auditlens.analysis.rules.text import format_rule, rule_abi
-from auditlens.analysis.skew import Skew, how_to_cure
+from auditlens.analysis.skew import Skew, how_to_cure, what_to_do_about_length
 from auditlens.analysis.terms import TopVerdict
 
 HOT_SHARE = 0.02  # of the syscalls seen
 NOTABLE_PERCENT = 10  # of busy CPU time
 NOTABLE_CORES = 0.02
+HARMLESS_PERCENT = 1  # of busy CPU time, for the misses of the calls that a guard leaves
 NS_PER_MISS = 3.0  # a load from the L2 less one from the L1d, as `make bench ONLY=replay` finds
 
 
@@ -36,12 +39,14 @@ def price_sentence(cost: LayoutCost) -> str:
 def layout_cost(measured: Measured, skew: Skew) -> LayoutCost:
     calls = sum(row["per_s"] for row in measured["syscalls"])
     misses = sum(
-        row["per_s"] * skew.expected_misses_of(row["number"]) for row in measured["syscalls"]
+        row["per_s"] * skew.expected_misses_of(row["number"])
+        for row in measured["syscalls"]
+        if not is_guarded(row["name"], skew.guarded_syscalls)
     )
     cores, percent, walking = measured["busy_cores"], None, None
     if cores:
         walking = round(percent_of(measured, "walk", "evaluation"), 2)
-        if calls:  # a leading `never` rule ends some walks early, so the model can say too much
+        if calls:  # a `never` rule with conditions ends some walks early, so this can be too much
             percent = min(round(100 * misses * NS_PER_MISS / 1e9 / cores, 3), walking)
     return {
         "verdict": skew.verdict,
@@ -54,11 +59,15 @@ def layout_cost(measured: Measured, skew: Skew) -> LayoutCost:
 def _cache(measured: Measured, skew: Skew | None) -> Iterator[tuple[str, str]]:
     if not skew or not skew.crowds_any_call:
         return
-    price = price_sentence(layout_cost(measured, skew))
+    cost = layout_cost(measured, skew)
+    most = cost["most_cpu_percent"] if cost["cpu_percent"] is None else cost["cpu_percent"]
+    if skew.guarded_syscalls and most is not None and most < HARMLESS_PERCENT:
+        return
+    price = price_sentence(cost)
     cure = how_to_cure(skew, measured["backlog"]["locked"])
     if skew.verdict == "over-capacity":
         length = f"The exit list has {skew.entries:,} entries, and the L1d has room for"
-        yield "over-capacity", f"{length} {skew.capacity}. {price} No layout can fit: shorten it."
+        yield "over-capacity", f"{length} {skew.capacity}. {price} {what_to_do_about_length(skew)}"
     elif skew.verdict == "overflow":
         state = f"This boot's layout overflows the L1d (overflow lines: {skew.overflow_lines})."
         yield "cache-overflow", f"{state} {price} {cure}"
@@ -67,13 +76,13 @@ def _cache(measured: Measured, skew: Skew | None) -> Iterator[tuple[str, str]]:
 
 
 def _collisions(
-    measured: Measured, walked: Sequence[Rule], machine: str
+    measured: Measured, walked: Sequence[Rule], guarded: Sequence[str], machine: str
 ) -> Iterator[tuple[str, str]]:
     compat = syscalls.COMPAT_ABI[machine]
     foreign = [r for r in walked if rule_abi(r, machine) == compat and r.mask != ALL_SYSCALLS]
     total = sum(row["per_s"] for row in measured["syscalls"])
     for row in measured["syscalls"]:
-        if row["compat"] or row["per_s"] < HOT_SHARE * total:
+        if row["compat"] or row["per_s"] < HOT_SHARE * total or is_guarded(row["name"], guarded):
             continue
         if taxing := [rule for rule in foreign if rule.covers(row["number"])]:
             yield (
@@ -139,10 +148,11 @@ def findings(
     measured: Measured, verdict: TopVerdict, rules: Sequence[Rule], skew: Skew | None, machine: str
 ) -> list[Finding]:
     walked = [rule for rule in rules if rule.on_exit_list]
+    guarded = ListCost(rules, machine).guarded
     found = (
         *_cache(measured, skew),
-        *_collisions(measured, walked, machine),
-        *_watches(walked, machine),
+        *_collisions(measured, walked, guarded, machine),
+        *(() if guarded else _watches(walked, machine)),
         *_queue(measured),
         *_outranked(measured, verdict),
         *_own(measured),

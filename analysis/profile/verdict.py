@@ -11,6 +11,7 @@ from auditlens.analysis.profile.parts import PARTS, percent_of, samples_of
 from auditlens.analysis.profile.rates import poisson
 from auditlens.analysis.profile.stall import Judgement, after_reboot
 from auditlens.analysis.profile_schema import Measured, Profile
+from auditlens.analysis.rules.cost import ListCost
 from auditlens.analysis.rules.model import Rule
 from auditlens.analysis.rules.text import format_rule
 from auditlens.analysis.skew import Skew
@@ -113,7 +114,14 @@ def _none(measured: Measured, rules: Sequence[Rule], machine: str) -> Judgement:
     )
 
 
-def _cpu(measured: Measured) -> tuple[Judgement, Blame]:
+def _how_to_shorten_the_walk(rules: Sequence[Rule], machine: str) -> str:
+    start = "Save a profile with `top -o FILE`, and run `auditlens rules optimize --drop-in"
+    if ListCost(rules, machine).guarded:
+        return f"{start} --fast --record FILE`, to see what a wider guard saves and gives up."
+    return f"{start} --record FILE`, for a small file to add that logs the same events."
+
+
+def _cpu(measured: Measured, rules: Sequence[Rule], machine: str) -> tuple[Judgement, Blame]:
     total, locked = measured["audit_cpu_percent"] or 0, after_reboot(measured["backlog"])
     opening = f"Audit takes {total:.0f}% of busy CPU time"
     walking = percent_of(measured, "walk", "evaluation", "io_uring")
@@ -124,7 +132,7 @@ def _cpu(measured: Measured) -> tuple[Judgement, Blame]:
             "rule-walk",
             f"{opening}, because every syscall walks a costly rule list.",
             evidence + blame.evidence,
-            f"Run `auditlens rules optimize` for a cheaper file that logs the same events.{locked}",
+            _how_to_shorten_the_walk(rules, machine) + locked,
         ), blame
     blame = culprits.callers(measured, name_rule=False)
     return Judgement(
@@ -147,7 +155,7 @@ def _decide(measured: Measured, rules: Sequence[Rule], machine: str) -> tuple[Ju
         return found, Blame()
     if _is_negligible(measured):
         return _none(measured, rules, machine), Blame()
-    return _cpu(measured)
+    return _cpu(measured, rules, machine)
 
 
 def judge(measured: Measured, rules: Sequence[Rule], skew: Skew | None, machine: str) -> Profile:

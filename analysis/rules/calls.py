@@ -1,7 +1,7 @@
 """The kernel's classes of syscalls, and which calls a rule can match.
 
-Each class is the union over the kernels in VALID_KERNELS, so it may be too wide but never too
-narrow. A guest test reads the real ones out of each kernel.
+Each class is the union over the kernels in VALID_KERNELS, and `in_some_classes` has the calls on
+which those kernels differ. A guest test reads the real classes out of each kernel.
 
 A set of calls is one integer: bit n stands for native syscall n, and bit 2048 + n for 32-bit
 syscall n. So `&` gives the calls that two sets share, and `& ~` takes one set from another.
@@ -33,18 +33,28 @@ CLASSES = {
         setxattr lsetxattr fsetxattr setxattrat removexattr lremovexattr fremovexattr
         removexattrat file_setattr link linkat""",
 }
+_IN_SOME_CLASSES = """openat2 fallocate quotactl_fd fchmodat2 getxattrat listxattrat setxattrat
+    removexattrat file_getattr file_setattr stat lstat fstat stat64 lstat64 fstat64 newfstatat
+    fstatat64 statx"""
 SIGNALS = "kill tkill tgkill"
 NAME_A_FILE = " ".join(CLASSES.values()) + (
     """ statfs access faccessat faccessat2 chdir chroot utime utimes utimensat futimesat mount
     umount2 connect inotify_add_watch"""
 )
-# The calls that busy programs make most, none of which takes a path.
-NAMELESS = """read write pread64 pwrite64 readv writev preadv pwritev preadv2 pwritev2 lseek close
-    poll ppoll select pselect6 epoll_wait epoll_pwait epoll_pwait2 epoll_ctl futex
-    futex_waitv nanosleep clock_nanosleep clock_gettime gettimeofday times getrusage sched_yield
-    getcpu getpid getppid gettid getuid geteuid getgid getegid rt_sigaction rt_sigprocmask
-    rt_sigreturn brk munmap madvise recvfrom recvmsg recvmmsg io_submit io_getevents getrandom
-    timerfd_settime setitimer"""
+# Busy calls that look up no path and ask no security module, so that the kernel raises no event of
+# its own in them. The busiest come first. docs/rules.md has the evidence, and the one exception.
+QUIET = """futex getpid gettid nanosleep sched_yield ppoll pselect6 epoll_pwait clock_gettime
+    rt_sigprocmask rt_sigaction rt_sigreturn epoll_wait poll select gettimeofday times getrusage
+    getcpu getppid getuid geteuid getgid getegid setitimer futex_waitv epoll_pwait2"""
+# Those, and the busy calls that look up no path but can raise an event.
+NAMELESS = f"""{QUIET} read pread64 readv preadv preadv2 recvfrom recvmsg recvmmsg lseek close
+    clock_nanosleep epoll_ctl brk munmap madvise io_getevents getrandom timerfd_settime"""
+BUSY = (
+    f"{NAMELESS} write pwrite64 writev fstat mmap mprotect ioctl sendto sendmsg openat newfstatat"
+)
+# A write to a file such as uprobe_events looks up a path, and one to loginuid raises LOGIN.
+WRITES = "write pwrite64 writev pwritev pwritev2"
+LONGEST_LOGIN_WRITE = 34  # bytes; the kernel reads no more of what is written to loginuid
 
 
 class Call(NamedTuple):
@@ -67,6 +77,13 @@ class Call(NamedTuple):
 
 def calls_in(bits: int) -> list[Call]:
     return [Call(n % COMPAT_SHIFT, n >= COMPAT_SHIFT) for n in syscalls_in(bits)]
+
+
+def listed(bits: int, machine: str, most: int | None = None) -> str:
+    """Such as "read, write and 3 more"."""
+    names = [call.label(machine) for call in calls_in(bits)]
+    more = len(names[most:]) if most else 0
+    return ", ".join(names[:most]) + (f" and {more} more" if more else "")
 
 
 def as_mask(bits: int) -> int:
@@ -93,6 +110,14 @@ def known_calls(machine: str) -> int:
 
 def permitted(perm: int, machine: str) -> int:
     return named(" ".join(CLASSES[c] for c, bit in PERMISSIONS.items() if perm & bit), machine)
+
+
+@cache
+def in_some_classes(machine: str) -> int:
+    """The calls that `perm` matches on some kernels, and not on others."""
+    execveat = named("execveat", machine)
+    known_to_execute = {"x86_64": execveat, "aarch64": execveat & ALL_SYSCALLS}.get(machine, 0)
+    return named(_IN_SOME_CLASSES, machine) | (execveat & ~known_to_execute)
 
 
 def covered(rule: Rule, machine: str, compat: bool = True) -> int:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import getopt
 import posixpath
 import re
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from auditlens.analysis import syscalls
-from auditlens.analysis.rules import auditctl, values
-from auditlens.analysis.rules.host import DIRECTORY, NameKind, RuleHost
+from auditlens.analysis.rules import auditctl, message_types, values
+from auditlens.analysis.rules.auditctl import Version
+from auditlens.analysis.rules.call_names import call_table
+from auditlens.analysis.rules.host import DIRECTORY, Need, RuleHost
 from auditlens.analysis.rules.model import (
     ALL_SYSCALLS,
     KEY_SEPARATOR,
@@ -18,17 +19,11 @@ from auditlens.analysis.rules.model import (
     Field,
     Rule,
 )
+from auditlens.analysis.rules.options import escape, options_in
+from auditlens.analysis.rules.paths import looks_like_a_directory
 from auditlens.analysis.rules.values import Rejected
 from auditlens.analysis.terms import RuleAction
 
-_SHORT = "icslDvtC:e:f:r:b:a:A:d:S:F:m:w:W:k:p:q:"
-_LONG = [
-    "loginuid-immutable",
-    "backlog_wait_time=",
-    "reset-lost",
-    "reset_backlog_wait_time_actual",
-    "signal=",
-]
 _SETTINGS = {
     "-e": "[012]",
     "-f": "[012]",
@@ -43,6 +38,8 @@ ErrorCode = Literal[
     "locked",
     "nothing-to-delete",
     "line-ends",
+    "joined-lines",
+    "skipped-file",
 ]
 _VERBS: dict[str, Verb] = {
     "-a": "add",
@@ -68,28 +65,25 @@ class Command:
     verb: Verb = "control"
     rule: Rule | None = None
     keys: list[str] = field(default_factory=list)
-    settings: dict[str, str] = field(default_factory=dict)  # by option, such as "-e"
+    # By option, such as "-e". An invalid line keeps those that came before its fault.
+    settings: dict[str, str] = field(default_factory=dict)
+    clears: str | None = None  # by -D: the rules whose key has this text in it, so "" for all
     spelling: dict[Field, str] = field(default_factory=dict)  # each field's option, as written
     id_names: dict[Field, str] = field(default_factory=dict)  # users and groups given by name
     watched: str | None = None  # the path after -w or -W
-    problem: Problem | None = None
-    doubt: str | None = None  # why this reading may be wrong
-
-
-def escape(text: str) -> str:
-    return text.replace("\\", "\\\\").replace(" ", "\\ ")
-
-
-def _words(text: str) -> list[str]:
-    found = re.findall(r"(?:\\[ \\]|[^ ])+", text)
-    return [re.sub(r"\\([ \\])", r"\1", word) for word in found] if "\\" in text else found
+    kind_is_guessed: bool = False  # that path could be a file or a directory
+    # What the host is not known to have: False if it lacks that, and None if it was not asked.
+    needs: dict[Need, bool | None] = field(default_factory=dict)
+    turns: set[Version] = field(default_factory=set)  # releases from which it may read otherwise
+    problem: Problem | None = None  # that it has on every host with this auditctl
 
 
 class _Reader:
     """Options take effect from left to right, and some depend on those before them."""
 
-    def __init__(self, host: RuleHost, version: auditctl.Version) -> None:
-        self.host, self.version = host, version
+    def __init__(self, host: RuleHost, listed: bool) -> None:
+        self.host, self.listed = host, listed
+        self.version = host.auditctl or auditctl.NEWEST
         self.command = Command()
         self.list = ""
         self.action: RuleAction = "always"
@@ -97,42 +91,66 @@ class _Reader:
         self.fields: list[Field] = []
         self.abi: str | None = None
 
-    def _missing(self, code: ErrorCode, sentence: str) -> None:
-        """The line is sound, but this host lacks something, so the reading goes on."""
-        self.command.problem = self.command.problem or Problem(code, sentence)
+    def _since(self, release: Version) -> bool:
+        """Every question about the version goes through here, so that `turns` is complete."""
+        if release > auditctl.OLDEST:
+            self.command.turns.add(release)
+        return (*self.version, 0) >= release
 
-    def _lookup(self, kind: NameKind, name: str) -> int:
+    def _message_type(self, name: str) -> int:
+        if unnamed := re.match(r"UNKNOWN\[([0-9]{1,7})\]", name):
+            return int(unnamed[1])
+        if name.upper() not in message_types.MESSAGE_TYPES:
+            raise Rejected(f"there is no record type {name[:60]!r}", "unknown-name")
+        if not self._since(since := message_types.first_release(name.upper())):
+            raise Rejected(f"{name} needs auditctl {auditctl.version_text(since)}", "unknown-name")
+        return message_types.MESSAGE_TYPES[name.upper()]
+
+    def _lookup(self, kind: values.NamedThing, name: str) -> int:
+        if kind == "msgtype":
+            return self._message_type(name)
         if (number := self.host.number(kind, name)) is not None:
             return number
-        if self.host.names_exist:
-            self.command.doubt = f"the number of the {kind} {name} is not known here"
-        else:
-            self._missing("unknown-name", f"there is no {kind} {name!r}")
-        return values.stand_in(name)
+        may_exist = self.host.names_exist and name.isprintable()
+        self.command.needs[Need(kind, name)] = None if may_exist else False
+        return values.stand_in(kind, name)
 
     def _start(self, option: str, list_name: str, action: RuleAction) -> None:
         if self.list:
             raise Rejected("a line takes only one of -a, -A, -d, -w and -W")
         self.list, self.action, self.command.verb = list_name, action, _VERBS[option]
-        if option == "-A" and auditctl.prepend_deletes(self.version):
-            self.command.verb = "delete"
+        if option == "-A":
+            broken, mended = map(self._since, (auditctl.PREPEND_DELETES, auditctl.PREPEND_MENDED))
+            if broken and not mended:
+                self.command.verb = "delete"
 
     def _rule(self, option: str, text: str) -> None:
         first, _, second = text.partition(",")
         action, name = (first, second) if first in ("always", "never") else (second, first)
-        name = name.lower() if self.version >= (3, 1) else name
+        if name != name.lower() and self._since(auditctl.IO_URING_AND_ANY_CASE):
+            name = name.lower()
         if action not in ("always", "never") or name not in LISTS.values():
             raise Rejected(
                 f"{option} takes an action and a list, such as always,exit, not {text!r}"
             )
-        if name == "io_uring" and self.version < (3, 1):
+        if name == "io_uring" and not self._since(auditctl.IO_URING_AND_ANY_CASE):
             raise Rejected("the io_uring list needs auditctl 3.1")
         self._start(option, name, "always" if action == "always" else "never")
+
+    def _is_directory(self, path: str, has_slash: bool) -> bool:
+        facts = self.host.facts(path)
+        if facts and facts.kind:
+            return facts.kind == DIRECTORY
+        if not facts and (has_slash or path in self.host.directories):
+            return True
+        # What is missing now is watched as a file, but may be anything at the next boot.
+        self.command.kind_is_guessed = True
+        return not facts and self.listed and looks_like_a_directory(path)
 
     def _watch(self, option: str, text: str) -> None:
         self._start(option, "exit", "always")
         path = (text.rstrip("/") or "/") if len(text) > 2 else text
-        kind = "dir" if self.host.kind(path, text.endswith("/")) == DIRECTORY else "path"
+        kind = "dir" if self._is_directory(path, text.endswith("/")) else "path"
         if not path.startswith("/") or (kind == "path" and path.endswith("/")):
             raise Rejected(f"{text!r} is not an absolute path")
         self.command.watched = path
@@ -143,18 +161,22 @@ class _Reader:
         if self.list not in ("", "exit"):
             raise Rejected(f"the {self.list} list does not take -S")
         self.abi = self.abi or self.host.machine
-        table = auditctl.syscall_numbers(self.abi, self.version)
         for name in filter(None, text.split(",")):
             if name == "all":
                 self.mask |= ALL_SYSCALLS
-                continue
-            number = table.get(name.lower(), values.integer(name))
-            if number is None or number >= 2048:
-                raise Rejected(
-                    f"auditctl {auditctl.version_text(self.version)} knows no {self.abi} "
-                    f"syscall {name!r}"
-                )
-            self.mask |= (1 << number) & ALL_SYSCALLS
+            elif not self._add_call(self.abi, name):
+                unknown = f"no {self.abi} syscall {name[:60]!r}"
+                if known := call_table(self.abi).get(name.lower()):
+                    unknown += f" before {auditctl.version_text(known.since)}; use {known.number}"
+                raise Rejected(f"auditctl knows {unknown}")
+
+    def _add_call(self, abi: str, name: str) -> bool:
+        known = call_table(abi).get(name.lower())
+        number = known.number if known and self._since(known.since) else values.integer(name)
+        if number is None or number >= 2048:
+            return False
+        self.mask |= (1 << number) & ALL_SYSCALLS
+        return True
 
     def _field(self, option: str, text: str) -> None:
         if not self.list:
@@ -165,8 +187,8 @@ class _Reader:
             new = values.parse_field(text, self.list, self.host.machine, self._lookup)
         if (
             self.list == "exclude"
-            and self.version < (3, 1)
             and not _OLD_EXCLUDE_FIELDS.fullmatch(new.name)
+            and not self._since(auditctl.IO_URING_AND_ANY_CASE)
         ):
             raise Rejected(f"the exclude list does not take {new.name}")
         if new.name in _ONCE and _ONCE[new.name] in (_ONCE.get(f.name) for f in self.fields):
@@ -185,10 +207,14 @@ class _Reader:
         self.command.spelling[new] = f"{option} {escape(text)}"
 
     def _widen(self, abi: str, letters: str) -> None:
-        names = [name for c in letters for name in auditctl.perm_syscalls(c, self.version)]
-        if self.version >= (4, 0, 4):
-            names = [name for name in names if name in auditctl.syscall_numbers(abi, self.version)]
-        self._syscalls(",".join(names))
+        lists = [calls for since, calls in auditctl.PERM_CALLS.items() if self._since(since)]
+        names = [name for calls in lists for c in letters for name in calls.get(c, "").split()]
+        unknown = [name for name in names if not self._add_call(abi, name)]
+        if unknown and not self._since(auditctl.PERM_SKIPS_UNKNOWN_CALLS):
+            raise Rejected(
+                f"perm={letters} adds the syscall {unknown[0]}, which {abi} lacks, so auditctl"
+                " 3.1.3 to 4.0.3 refuses the line; use -w, or put `-F perm=` before `-F arch`"
+            )
 
     def _permissions(self, text: str) -> None:
         if not self.fields or self.list != "exit":
@@ -209,7 +235,7 @@ class _Reader:
         elif option in ("-w", "-W"):
             self._watch(option, text)
         elif self.list == "io_uring":
-            self.command.doubt = "io_uring rules are not modelled"
+            return  # these rules are not modelled, and their words stand for them
         elif option == "-S":
             self._syscalls(text)
         elif option == "-F" and self.list and text.startswith("key="):
@@ -219,26 +245,30 @@ class _Reader:
         elif option == "-p":
             self._permissions(text)
         elif option == "-k":
-            if self.command.verb != "clear":
-                self._require_keyable()
+            self._require_keyable()
             self.command.keys.append(text)
         elif option == "-D":
-            self.command.verb = "clear"
+            self.command.verb, self.command.clears = "clear", text
         elif re.fullmatch(_SETTINGS.get(option, ".*"), text):
             self.command.settings[option] = text
         else:
             raise Rejected(f"{text!r} is not a value for {option}")
 
-    def _check_paths(self) -> None:
+    def _note_directories(self) -> None:
         for name, _, path in self.fields:
             if name not in ("dir", "path", "exe"):
                 continue
-            needed = str(path) if name == "dir" else posixpath.dirname(str(path))
-            found = self.host.kind(needed.rstrip("/") or "/", True)
+            # A watch loads whatever its own path is, and whether or not that exists.
+            itself = name == "dir" and not self.command.watched
+            needed = str(path) if itself else posixpath.dirname(str(path))
+            need = Need("directory", needed.rstrip("/") or "/")
+            facts = self.host.facts(need.name)
             # The kernel lets `dir` name a file, unless a slash at the end rules that out.
-            file_will_do = name == "dir" and not needed.endswith("/")
-            if not found or (found != DIRECTORY and not file_will_do):
-                self._missing("missing-path", f"there is no directory {needed}")
+            file_will_do = itself and not needed.endswith("/")
+            if not facts:
+                self.command.needs[need] = None
+            elif not facts.kind or (facts.kind != DIRECTORY and not file_will_do):
+                self.command.needs[need] = False
 
     def finish(self) -> Command:
         if self.mask and self.list != "exit":
@@ -249,31 +279,30 @@ class _Reader:
                 self._field("-F", f"key={key}")
             mask = 0 if self.list == "task" else self.mask or ALL_SYSCALLS
             self.command.rule = Rule(self.list, self.action, mask, tuple(self.fields))
-            self._check_paths()
+            self._note_directories()
         return self.command
 
 
-def _read(text: str, host: RuleHost, version: auditctl.Version) -> Command:
-    reader = _Reader(host, version)
+def read_command(text: str, host: RuleHost, listed: bool = False) -> Command:
+    """An unknown auditctl reads as the newest. A `listed` line came from `auditctl -l`."""
+    reader = _Reader(host, listed)
     try:
-        if len(text) > auditctl.LONGEST_LINE:
+        if auditctl.is_too_long(text):
             raise Rejected(f"auditctl reads at most {auditctl.LONGEST_LINE:,} bytes of a line")
+        if not text.strip():
+            raise Rejected("auditctl skips a line of spaces, but not one of other blanks")
         if text.startswith("\ufeff"):
             raise Rejected("auditctl cannot read a byte order mark; save the file without one")
-        options, stray = getopt.gnu_getopt(_words(text), _SHORT, _LONG)
-        for option, argument in options:
+        for option, argument in options_in(text):
             reader.take(option, argument)
-        if stray or not options:
-            hint = " (a comment needs its own line)" if "#" in text else ""
-            raise Rejected(f"{''.join(stray[:1])[:60]!r} belongs to no option{hint}")
         return reader.finish()
-    except (Rejected, getopt.GetoptError) as error:
-        hint = "; only spaces separate words, not tabs" if "\t" in text else ""
-        return Command("invalid", problem=Problem("syntax", f"{error}{hint}"))
-
-
-def read_command(text: str, host: RuleHost) -> Command:
-    command = _read(text, host, host.auditctl or auditctl.NEWEST)
-    if not host.auditctl and command.rule != _read(text, host, auditctl.OLDEST).rule:
-        command.doubt = "its meaning depends on the version of auditctl"
-    return command
+    except Rejected as error:
+        hint = "; only spaces separate words, not tabs" if "\t" in text and text.strip() else ""
+        begun = reader.command
+        return Command(
+            "invalid",
+            settings=begun.settings,
+            clears=begun.clears,
+            turns=begun.turns,
+            problem=Problem(error.code, f"{error}{hint}"),
+        )

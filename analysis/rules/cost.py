@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from auditlens.analysis import syscalls
+from auditlens.analysis.guards import NEAR_THE_HEAD, guarded_calls
 from auditlens.analysis.rules import price
 from auditlens.analysis.rules.calls import Call
 from auditlens.analysis.rules.event import Event
 from auditlens.analysis.rules.match import matches
 from auditlens.analysis.rules.model import Rule
+from auditlens.analysis.rules.text import format_rule
 
 USUAL = ("getpid", "read", "write", "futex", "mmap", "ioctl", "newfstatat", "openat", "execve")
 Rates = Mapping[Call, float]  # calls per second
@@ -39,6 +41,8 @@ class ListCost:
         self.exit_list = [rule for rule in rules if rule.on_exit_list]
         self.file_watches = sum(rule.hashed for rule in rules)
         self.hidden = hides_every_task(rules)
+        head = [format_rule(rule, machine) for rule in self.exit_list[:NEAR_THE_HEAD]]
+        self.guarded = guarded_calls(head)
 
     def of(self, call: Call) -> CallCost:
         # Most calls name nothing that is watched.
@@ -86,6 +90,7 @@ class ListCost:
         return {
             "exit_list_length": len(self.exit_list),
             "file_watches": self.file_watches,
+            "guarded_syscalls": self.guarded,
             "source": "modelled",
             "mean_instructions": self.mean_instructions(),
             "not_measured": {} if self.rates else {"mean_instructions": "no profile was given"},

@@ -6,12 +6,12 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from auditlens.analysis.rules.conditions import Conditions
-from auditlens.analysis.rules.solver import Undecided, possible
+from auditlens.analysis.rules.solver import possible
 from auditlens.analysis.rules.steps import NO_MATCH, Step, watches
+from auditlens.analysis.rules.work import Work
 
 Effect = Callable[[Step], Hashable]  # the part of a step's result that is being compared
 
-_MOST_WORK = 30_000_000  # rules looked at in searches, which bounds the time
 _WORK_PER_SEARCH = 100
 
 
@@ -20,6 +20,7 @@ class Dispute(NamedTuple):
 
     required: Conditions
     forbidden: list[Conditions]
+    between: tuple[Step, ...] = ()  # the rules that would treat them differently
 
 
 def _first_positions(steps: Sequence[Step]) -> dict[Conditions, int]:
@@ -38,16 +39,14 @@ def _up_to_the_next_watch(steps: Iterator[Step]) -> Iterator[Conditions]:
 
 
 class DisputeFinder:
-    """It yields only disputes that the solver cannot rule out, and has a limit on its work."""
+    """It yields only disputes that the solver cannot rule out."""
 
-    def __init__(self) -> None:
-        self._work = 0
+    def __init__(self, work: Work) -> None:
+        self._work = work
 
     def _is_possible(self, dispute: Dispute) -> bool:
-        self._work += _WORK_PER_SEARCH + len(dispute.forbidden)
-        if self._work > _MOST_WORK:
-            raise Undecided
-        return possible(dispute.required, dispute.forbidden)
+        self._work.spend(_WORK_PER_SEARCH + len(dispute.forbidden))
+        return possible(dispute.required, dispute.forbidden, self._work)
 
     def first_matches(
         self, old: Sequence[Step], new: Sequence[Step], effect: Effect
@@ -69,11 +68,13 @@ class DisputeFinder:
             if twin is None and not self._is_possible(Dispute(step.conditions, list(passed))):
                 continue  # it never wins
             for rival, position in rivals.items():
+                self._work.spend(1)
                 if twin is not None and position > twin:
                     break
                 if effect(step) != effect(new[position]):
                     ahead_of_rival = [other for other, at in rivals.items() if at < position]
-                    dispute = Dispute(step.conditions | rival, [*passed, *ahead_of_rival])
+                    forbidden = [*passed, *ahead_of_rival]
+                    dispute = Dispute(step.conditions | rival, forbidden, (step, new[position]))
                     if self._is_possible(dispute):
                         yield dispute
             passed[step.conditions] = None
@@ -90,8 +91,15 @@ class DisputeFinder:
         for watch in watches(old):
             above_in_old.update(_up_to_the_next_watch(rest_of_old))
             above_in_new.update(_up_to_the_next_watch(rest_of_new))
+            self._work.spend(len(above_in_old) // 8)
             for these, those in ((above_in_old, above_in_new), (above_in_new, above_in_old)):
                 for only_here in these - those:
-                    dispute = Dispute(watch.conditions | only_here, list(those))
+                    dispute = Dispute(watch.conditions | only_here, list(those), (watch,))
                     if self._is_possible(dispute):
                         yield dispute
+
+    def silences(self, these: Sequence[Step], those: Sequence[Step], events: Conditions) -> bool:
+        """Could one of these events match a `never` rule in `these`, and no rule in `those`?"""
+        any_of_those = [step.conditions for step in those]
+        nevers = (step for step in these if not step.logs)
+        return any(self._is_possible(Dispute(s.conditions | events, any_of_those)) for s in nevers)

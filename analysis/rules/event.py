@@ -8,6 +8,7 @@ from typing import TypedDict, Union, cast
 from auditlens.analysis.rules.model import Field
 
 Value = Union[int, str, None]
+ON_A_PATH = ("path", "dir", "watch", "link")  # `conditions.py` explains the last two
 
 
 class Event(TypedDict, total=False):
@@ -28,6 +29,7 @@ class Event(TypedDict, total=False):
     success: int
     exit: int  # unsigned, so an error lies just below 2**32
     msgtype: int  # of a record, for the exclude list
+    in_class: int  # the permissions under which this kernel counts the call, if kernels differ
     # The process.
     pid: int
     ppid: int
@@ -79,7 +81,7 @@ NO_FILE = Event(
 
 def key_of(field: Field) -> str:
     """The key of an event that this field tests."""
-    return "file" if field.name in ("path", "dir") else field.name
+    return "file" if field.name in ON_A_PATH else field.name
 
 
 def values_of(event: Event) -> Mapping[str, Value]:

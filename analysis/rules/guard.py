@@ -1,57 +1,112 @@
-"""The rule that `--fast` puts first: a `never` for busy calls, which ends their walk at once."""
+"""The guard: leading `never` rules for busy calls that no rule can match, which end their walk.
+
+The exact guard covers only calls in which the kernel raises no event of its own, so the log stays
+the same. The fast one adds reads, writes and the like.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from auditlens.analysis import syscalls
 from auditlens.analysis.rules import calls
-from auditlens.analysis.rules.conditions import conditions, needs_file
+from auditlens.analysis.rules.call_names import safe_name
+from auditlens.analysis.rules.command import read_command
+from auditlens.analysis.rules.conditions import needs_file
 from auditlens.analysis.rules.cost import Rates
-from auditlens.analysis.rules.model import ALL_SYSCALLS, Field, Rule
-from auditlens.analysis.rules.ruleset import Line, RuleSet
+from auditlens.analysis.rules.line import Line
+from auditlens.analysis.rules.model import ALL_SYSCALLS, UNSET, Rule
+from auditlens.analysis.rules.ruleset import RuleSet
+from auditlens.analysis.rules.spelling import WIDEST_LINE, call_word
 
-FAST_GIVES_UP = (
-    "The leading `never` rule covers busy syscalls that no rule can match. It gives up the "
-    "SYSCALL record that goes with an event of the kernel's own, such as an AVC denial, in those "
-    "calls. It also hides them from any rule that is added after it."
-)
 _BUSY_SHARE = 0.001  # of a profile's calls
 # Records of io_uring operations, and of these calls' own making, must stay whole.
 _NEVER_GUARDED = f"io_uring_enter bpf exit exit_group {calls.SIGNALS}"
+# A write to loginuid raises LOGIN, so writes are guarded only where the result rules that out:
+# one that is too long for a uid, and one that leaves the login uid unset but is too short to have
+# unset it.
+_WRITES_WITHOUT_LOGIN = (
+    f" -F exit>{calls.LONGEST_LOGIN_WRITE} -F success=1",
+    f" -F exit<{len(str(UNSET))} -F auid=-1",
+)
 
 
-def _busy_calls(rates: Rates, machine: str) -> int:
-    """The native calls that are usually busy, and those that were in the profile."""
-    busy = calls.named(calls.NAMELESS, machine)
-    least = _BUSY_SHARE * sum(rates.values())
-    for call, per_s in rates.items():
-        if per_s >= least:
-            busy |= call.bit
-    return busy & ALL_SYSCALLS
+def is_guard(line: Line) -> bool:
+    """Has it the shape of one? It need not have come from here."""
+    rule = line.rule
+    if (rule.list, rule.action) != ("exit", "never") or rule.mask == ALL_SYSCALLS:
+        return False
+    return not line.conditions or line.text.rstrip().endswith(_WRITES_WITHOUT_LOGIN)
 
 
-def _calls_it_may_log(line: Line, machine: str) -> int:
+def calls_it_may_log(line: Line, machine: str) -> int:
     rule = line.command.rule
     if not rule or (rule.list, rule.action) != ("exit", "always"):
         return 0
-    if line.command.doubt and rule.field("perm"):  # another auditctl may give it more syscalls
-        reach = calls.reach(replace(rule, mask=ALL_SYSCALLS), machine)
-    else:
-        reach = calls.reach(rule, machine)
-    if rule.mask == ALL_SYSCALLS and needs_file(conditions(rule)):
-        reach &= ~calls.named(calls.NAMELESS, machine)
-    return reach
+    if line.command.turns and rule.field("perm"):  # another auditctl may give it more syscalls
+        rule = replace(rule, mask=ALL_SYSCALLS)
+    reach = calls.reach(rule, machine)
+    return reach & ~calls.named(calls.NAMELESS, machine) if needs_file(line.conditions) else reach
 
 
-def guard(rules: RuleSet, rates: Rates) -> Rule | None:
-    """It covers the busy native calls that no rule can log, whichever lines load."""
+def _numbers(names: str, machine: str) -> list[int]:
+    table = syscalls.numbers(machine)
+    return [table[name] for name in names.split() if name in table]
+
+
+def _busy_in(rates: Rates) -> list[int]:
+    least = _BUSY_SHARE * sum(rates.values())
+    busiest_first = sorted(rates, key=lambda call: -rates[call])
+    return [call.number for call in busiest_first if rates[call] >= least and not call.compat]
+
+
+def _is_portable(number: int, machine: str) -> bool:
+    name, tables = safe_name(number, machine), map(syscalls.numbers, syscalls.COMPAT_ABI)
+    return all(
+        name in table and safe_name(table[name], other)
+        for other, table in zip(syscalls.COMPAT_ABI, tables)
+    )
+
+
+def _line(numbers: Sequence[int], machine: str, conditions: str) -> str:
+    """On another architecture, `b64` would refuse a foreign name, and misread a number."""
+    arch = "b64" if all(_is_portable(number, machine) for number in numbers) else machine
+    words = ",".join(call_word(number, machine) for number in numbers)
+    return f"-a never,exit -F arch={arch} -S {words}{conditions}"
+
+
+def _lines(numbers: Sequence[int], machine: str, conditions: str = "") -> Iterator[str]:
+    taken: list[int] = []
+    for number in numbers:
+        if len(_line([*taken, number], machine, conditions)) > WIDEST_LINE:
+            yield _line(taken, machine, conditions)
+            taken = []
+        taken.append(number)
+    if taken:
+        yield _line(taken, machine, conditions)
+
+
+def guard_lines(rules: RuleSet, fast: bool, rates: Rates) -> list[str]:
+    """They cover the busy native calls that no rule can log, whichever lines load.
+
+    `rules` must be as the newest auditctl reads them. A line that they have already is left out,
+    since it would fail as a duplicate.
+    """
     machine = rules.host.machine
-    guarded = _busy_calls(rates, machine) & ~calls.named(_NEVER_GUARDED, machine)
+    ruled_out = calls.named(_NEVER_GUARDED, machine)
     for line in rules.lines:
-        guarded &= ~_calls_it_may_log(line, machine)
-    if not guarded or not any(rule.on_exit_list for rule in rules.rules):
-        return None
-    never = Rule("exit", "never", guarded, (Field("arch", "=", syscalls.ABI_CODES[machine]),))
-    is_there_already = any(line.command.rule == never for line in rules.lines)
-    return None if is_there_already else never
+        ruled_out |= calls_it_may_log(line, machine)
+
+    def free(numbers: Sequence[int]) -> list[int]:
+        return [number for number in dict.fromkeys(numbers) if not ruled_out >> number & 1]
+
+    quiet, writes = _numbers(calls.QUIET, machine), _numbers(calls.WRITES, machine)
+    lines = list(_lines(free(quiet), machine))
+    if fast:
+        busy = [*_numbers(calls.NAMELESS, machine), *_busy_in(rates)]
+        lines += _lines(free([n for n in busy if n not in quiet + writes]), machine)
+        for conditions in _WRITES_WITHOUT_LOGIN:
+            lines += _lines(free(writes), machine, conditions)
+    present: set[Rule | None] = {line.command.rule for line in rules.lines}
+    return [text for text in lines if read_command(text, rules.host).rule not in present]

@@ -4,33 +4,60 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, Optional
+from typing import Literal, NamedTuple
 
 from auditlens.analysis.rules.auditctl import Version
 
 PathKind = Literal["directory", "file"]
 DIRECTORY: PathKind = "directory"
 FILE: PathKind = "file"
-NameKind = Literal["user", "group", "msgtype"]
-# From a path, and whether the rules use it as a directory. None says that it does not exist.
-KindOfPath = Callable[[str, bool], Optional[PathKind]]
+NameKind = Literal["user", "group"]
+Awk = Literal["gawk", "mawk"]  # the one that augenrules runs; busybox's acts as gawk
+
+# These are directories, and not links to one, on every host.
+ALWAYS_THERE = frozenset(
+    ("/", "/dev", "/etc", "/usr", "/usr/bin", "/usr/lib", "/var", "/var/lib", "/var/log")
+)
 
 
-def guess_kind(path: str, used_as_directory: bool) -> PathKind | None:
-    return DIRECTORY if used_as_directory or path.endswith(".d") else FILE
+class PathFacts(NamedTuple):
+    kind: PathKind | None  # of what a link leads to; None if there is no such thing
+    is_link: bool | None = None  # None: unknown
+
+
+class Need(NamedTuple):
+    """Something without which a line fails to load."""
+
+    kind: Literal["directory", "user", "group", "difference"]
+    name: str
+
+
+def know_no_path(path: str) -> PathFacts | None:
+    return None
 
 
 def know_only_root(kind: NameKind, name: str) -> int | None:
-    return 0 if name == "root" and kind != "msgtype" else None
+    return 0 if name == "root" else None
 
 
 @dataclass(frozen=True)
 class RuleHost:
     machine: str = "x86_64"
     auditctl: Version | None = None  # None: unknown
+    awk: Awk | None = None  # None: unknown
     compat: bool = True  # can it run 32-bit programs?
     keep_going: bool = False  # is the file loaded as with `auditctl -i`?
-    kind: KindOfPath = guess_kind
+    look_up: Callable[[str], PathFacts | None] = know_no_path  # None: unknown
+    directories: frozenset[str] = frozenset()  # what the rules' own spelling shows to be one
     number: Callable[[NameKind, str], int | None] = know_only_root
     names_exist: bool = True  # is a name that `number` lacks taken to exist there?
     assumptions: tuple[str, ...] = ()  # where all this came from, in sentences
+
+    def facts(self, path: str) -> PathFacts | None:
+        if path in ALWAYS_THERE:
+            return PathFacts(DIRECTORY, is_link=False)
+        return self.look_up(path)
+
+    def any_of_the_fleet(self) -> RuleHost:
+        """A host with the same kernel, of whose auditctl, paths and users nothing is known."""
+        return RuleHost(self.machine, None, self.awk, self.compat, self.keep_going)

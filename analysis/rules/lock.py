@@ -42,7 +42,7 @@ def split_at_lock(text: str) -> SplitFile:
             options.append(PRINT_VERSION)
             break
         options += command.settings
-        clears = clears or (command.verb == "clear" and not command.keys)
+        clears = clears or command.clears == ""
     return SplitFile(
         "\n".join(lines), from_lock, options.count(PRINT_VERSION), clears, "-q" in options
     )

@@ -38,7 +38,7 @@ def holds(field: Field, event: Event) -> bool | None:
     if field.name == "key":
         return True
     operands = _operands(field, event)
-    if operands is None:
+    if operands is None or field.is_stand_in:
         return None
     actual, wanted = operands
     if actual is None or wanted is None:

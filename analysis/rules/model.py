@@ -66,6 +66,16 @@ class Field(NamedTuple):
     op: str
     value: int | str
 
+    @property
+    def is_stand_in(self) -> bool:
+        """The value stands for a name whose id is unknown. It is larger than any real id."""
+        return isinstance(self.value, int) and self.value > UNSET
+
+    @property
+    def concrete(self) -> Field:
+        """A stand-in's low 32 bits are an id that the name could have, for examples and the lab."""
+        return self._replace(value=int(self.value) & UNSET) if self.is_stand_in else self
+
 
 @dataclass(frozen=True)
 class Rule:

@@ -1,4 +1,8 @@
-"""`rules optimize`: rewrite the rules, write them out, read that back, and verify it."""
+"""`rules optimize`: rewrite the rules, write them out, read that back, and verify it.
+
+The rewrite works from what holds on any host of the fleet. Only the costs, and the check of the
+result, use what is known of this one.
+"""
 
 from __future__ import annotations
 
@@ -6,21 +10,25 @@ from dataclasses import dataclass, replace
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.rules import calls
+from auditlens.analysis.rules.command import read_command
 from auditlens.analysis.rules.cost import ListCost, Rates
-from auditlens.analysis.rules.guard import FAST_GIVES_UP, guard
-from auditlens.analysis.rules.model import Rule
+from auditlens.analysis.rules.guard import guard_lines
 from auditlens.analysis.rules.output import body_text, with_header
 from auditlens.analysis.rules.rewrite import Slot, rewrite
-from auditlens.analysis.rules.ruleset import RuleSet, parse_rules
+from auditlens.analysis.rules.ruleset import RuleSet, load
+from auditlens.analysis.rules.source import Part, Source
 from auditlens.analysis.rules.verdict import Verification
 from auditlens.analysis.rules.verify import verify
+from auditlens.analysis.rules.work import Progress
+
+WRITTEN_BY = "Written by `auditlens rules optimize"
 
 
 @dataclass(frozen=True)
 class Optimized:
     text: str
     slots: list[Slot]
-    guard: Rule | None
+    guard: list[str]  # its lines
     before: ListCost
     after: ListCost
     check: Verification
@@ -30,7 +38,7 @@ class Optimized:
         before, after = self.before, self.after
         changes = [
             f"{name} {before.named(name).instructions:,} -> {after.named(name).instructions:,}"
-            for name in ("getpid", "read", "openat")
+            for name in ("getpid", "futex", "read", "openat")
         ]
         if before.rates:
             old, new = round(before.mean_instructions() or 0), round(after.mean_instructions() or 0)
@@ -40,53 +48,80 @@ class Optimized:
             f"{len(after.exit_list):,}. Modelled instructions per walk: {', '.join(changes)}."
         )
 
+    @property
+    def guard_notes(self) -> list[str]:
+        if not self.guard:
+            return []
+        given_up = [f"Given up: {loss.sentence}" for loss in self.check.given_up]
+        if any("-F exit" in line for line in self.guard):
+            given_up.append(
+                "A LOGIN event stays whole, unless its uid is padded past"
+                f" {calls.LONGEST_LOGIN_WRITE} bytes. A change of security policy, which is also"
+                " made by a write, does not."
+            )
+        hides = (
+            "The guard also hides its calls from any rule that is added later, of which"
+            " `auditlens rules lint` warns."
+        )
+        return [*(given_up or ["The guard is exact: it gives up no record."]), hides]
 
-def _respelled_directories(slots: list[Slot]) -> list[str]:
-    """Those that were watched with -w, and are now named with -F dir."""
-    directories = []
-    for slot in slots:
-        watched = slot.line.command.watched
-        if watched and slot.fate in ("rewritten", "merged"):
-            directories.append(watched)
-    return list(dict.fromkeys(directories))
+
+def for_the_fleet(rules: RuleSet) -> RuleSet:
+    return load(rules.source, rules.host.any_of_the_fleet())
+
+
+def pays(guard: list[str], rules: RuleSet) -> bool:
+    """On a very short list, the guard costs a call more than the walk that it saves."""
+    added = [rule for text in guard if (rule := read_command(text, rules.host).rule)]
+    without, with_it = (ListCost(r, rules.host.machine) for r in (rules.rules, added + rules.rules))
+    return any(
+        with_it.named(n).instructions < without.named(n).instructions for n in ("futex", "getpid")
+    )
+
+
+def checked(
+    old: RuleSet, new: RuleSet, rates: Rates | None, progress: Progress | None
+) -> tuple[ListCost, ListCost, Verification]:
+    """The costs before and after, and the verdict, which is never that they differ."""
+    check = verify(old, new, progress=progress)
+    if check.verdict == "different":
+        if old.source.loader == "augenrules" and len(old.lines) and (old.turns or old.joined):
+            raise AuditlensError(
+                f"{old.name} loads otherwise than it reads, so nothing was written",
+                "mend the errors that `rules lint` shows, and try again",
+            )
+        raise AuditlensError(
+            "the result would change what is logged, so nothing was written",
+            "this is a fault in auditlens; please report it with the rule file",
+        )
+    machine = old.host.machine
+    return ListCost(old.rules, machine, rates), ListCost(new.rules, machine, rates), check
 
 
 def _notes(rules: RuleSet, result: Optimized) -> list[str]:
-    notes = [
-        f"Written by `auditlens rules optimize` from {rules.name}. Comments give each changed "
-        "rule's old text: a scanner that looks for that text as a rule will not find it.",
-        f"Valid for Linux {calls.VALID_KERNELS} on {rules.host.machine}. A later kernel may "
-        "add syscalls that the lists here lack; optimise the original again then.",
-        *rules.host.assumptions,
+    return [
+        f"{WRITTEN_BY}` from {rules.name}. Comments give each changed rule's old text: a scanner "
+        "that looks for that text as a rule will not find it.",
+        f"Valid for Linux {calls.VALID_KERNELS} on {rules.host.machine}, whichever paths and users "
+        "exist." + ("" if rules.host.compat else " The kernel must run no 32-bit programs."),
+        result.prediction,
+        *result.guard_notes,
     ]
-    if directories := _respelled_directories(result.slots):
-        notes.append(f"These must be directories when the rules load: {' '.join(directories)}")
-    notes.append(result.prediction)
-    if result.guard:
-        notes.append(FAST_GIVES_UP)
-    return notes
 
 
-def optimize(rules: RuleSet, fast: bool = False, rates: Rates | None = None) -> Optimized:
-    machine = rules.host.machine
-    slots = rewrite(rules)
-    leading_never = guard(rules, rates or {}) if fast else None
-    body = body_text(rules, slots, leading_never)
-    new = parse_rules(body, rules.host, "the output")
-    check = verify(rules, new)
-    if check.differences:
-        found = check.differences[0]
-        raise AuditlensError(
-            f"the rewrite would change what {found.call.label(machine)} logs at "
-            f"{found.old.place}, so nothing was written",
-            "this is a fault in auditlens; please report it with the rule file",
-        )
-    result = Optimized(
-        body,
-        slots,
-        leading_never if leading_never in new.rules else None,
-        ListCost(rules.rules, machine, rates),
-        ListCost(new.rules, machine, rates),
-        check,
-    )
+def optimize(
+    rules: RuleSet, fast: bool = False, rates: Rates | None = None, progress: Progress | None = None
+) -> Optimized:
+    fleet = for_the_fleet(rules)
+    slots, guard = rewrite(fleet), guard_lines(fleet, fast, rates or {})
+    has_a_walk = any(rule.on_exit_list for rule in rules.rules + fleet.rules)
+    if not has_a_walk or not (fast or pays(guard, fleet) or pays(guard, rules)):
+        guard = []
+    body = body_text(fleet, slots, guard)
+    loader = "auditctl" if rules.source.loader == "augenrules" else rules.source.loader
+    written = Source("the output", (Part("the output", body),), loader, rules.source.listed)
+    new = load(written, rules.host)
+    loaded = {line.text for line in new.loaded}
+    guard = [text for text in guard if text in loaded]
+    result = Optimized(body, slots, guard, *checked(rules, new, rates, progress))
     return replace(result, text=with_header(_notes(rules, result), body))

@@ -1,14 +1,14 @@
 """Rewrites that make the exit list cheaper and log the same events with the same keys.
 
-Each exit rule goes through four steps, in the order of the file:
+Each exit rule goes through three steps, in the order of the file:
 
 1. Drop it, if no event can reach it.
-2. List its syscalls, if it has `perm` and would otherwise be evaluated on every call.
-3. Put its cheap fields first.
-4. Merge it into an earlier rule that differs only in its syscalls, if it may move up that far.
+2. Put its cheap fields first.
+3. Merge it into an earlier rule that differs only in its syscalls, if it may move up that far.
 
-A rule only ever moves up, so a file that stops loading at some line still stops there, with the
-same effect. File watches cost the walk nothing and are left alone.
+Nothing moves across a line at which loading could stop on some host, so the result loads as far as
+the original on every one. Watches and rules with `perm` are left alone: no other spelling of them
+loads alike whichever paths exist, and whichever auditctl reads it.
 
 In this example the third rule merges into the first, since the second takes no event from it. The
 fourth is dropped, since the first takes every event from it:
@@ -27,18 +27,21 @@ fourth is dropped, since the first takes every event from it:
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from auditlens.analysis.rules import auditctl, calls
-from auditlens.analysis.rules.conditions import conditions
-from auditlens.analysis.rules.model import ALL_SYSCALLS, Field, Rule
+from auditlens.analysis.rules import calls
+from auditlens.analysis.rules.host import Need
+from auditlens.analysis.rules.line import Line
+from auditlens.analysis.rules.lookalikes import lookalikes
+from auditlens.analysis.rules.model import Field, Rule
 from auditlens.analysis.rules.price import field_price
-from auditlens.analysis.rules.ruleset import Line, RuleSet
+from auditlens.analysis.rules.ruleset import RuleSet
 from auditlens.analysis.rules.shadows import Shadows, is_dead
 from auditlens.analysis.rules.solver import possible
-from auditlens.analysis.rules.spelling import spell
+from auditlens.analysis.rules.spelling import WIDEST_LINE, spell
 
 Fate = Literal["dropped", "merged", "rewritten", "kept", "unchanged"]
 
@@ -56,7 +59,7 @@ class Slot:
     absorbed: list[Line] = field(default_factory=list)  # the lines that were merged into it
     into: Slot | None = None  # the one that it was merged into
     dropped: str | None = None  # why
-    kept: str | None = None  # why nothing may touch or cross it
+    kept: str | None = None  # why it stays as it is
 
     @property
     def fate(self) -> Fate:
@@ -80,9 +83,12 @@ def _cheapest_first(rule: Rule) -> tuple[Field, ...]:
 
 
 def _is_rewritable(rule: Rule) -> bool:
-    """A second `perm` cannot be spelled so that every auditctl loads it alike."""
-    perms = [field for field in rule.fields if field.name == "perm"]
-    return rule.on_exit_list and len(perms) < 2
+    return rule.on_exit_list and not rule.field("perm")
+
+
+def _is_readable(rule: Rule, line: Line, machine: str) -> bool:
+    width = len(spell(rule, machine, line.command.spelling))
+    return width <= max(WIDEST_LINE, min(len(line.text), 2 * WIDEST_LINE))
 
 
 class _Rewriter:
@@ -97,91 +103,89 @@ class _Rewriter:
         # that covers a kill call turns on the records of signals' targets.
         self._auditing_is_on = False
         self._signals_are_on = False
+        self._there: set[Need] = set()  # what must exist, or loading would have stopped by now
 
     def _reach(self, rule: Rule) -> int:
         return calls.reach(rule, self._machine, self._host.compat)
 
-    def _call_that_turns_signals_on(self, rule: Rule) -> int:
-        """As a set of one call, or of none if signals do not depend on this rule."""
-        if self._signals_are_on:
-            return 0
-        covered = calls.covered(rule, self._machine) & calls.named(calls.SIGNALS, self._machine)
-        return calls.calls_in(covered)[0].bit if covered else 0
-
-    def _why_droppable(self, rule: Rule) -> str | None:
+    def _why_droppable(self, line: Line) -> str | None:
         """Step 1."""
-        if not self._auditing_is_on or self._call_that_turns_signals_on(rule):
+        turns_signals_on = calls.enables_signal_records(line.rule, self._machine)
+        if not self._auditing_is_on or (turns_signals_on and not self._signals_are_on):
             return None
-        if is_dead(rule, self._host):
+        if is_dead(line, self._host):
             return "no event can match it"
-        if hiding := self._shadows.hiding(rule):
-            return f"{', '.join(line.place for line in hiding[:3])} always matches first"
+        if hiding := self._shadows.hiding(line):
+            return f"{', '.join(other.place for other in hiding[:3])} always matches first"
         return None
 
-    def _list_syscalls(self, rule: Rule, slot: Slot) -> Rule:
-        """Step 2."""
-        if rule.mask != ALL_SYSCALLS or not rule.field("perm") or not self._reach(rule):
-            return rule
-        slot.changes.append("lists its syscalls")
-        needed = self._reach(rule) | self._call_that_turns_signals_on(rule)
-        return replace(rule, mask=calls.as_mask(needed))
-
     def _order_fields(self, rule: Rule, slot: Slot) -> Rule:
-        """Step 3."""
-        fields = _cheapest_first(rule)
-        if fields == rule.fields:
+        """Step 2."""
+        ordered = replace(rule, fields=_cheapest_first(rule))
+        if ordered == rule or not _is_readable(ordered, slot.line, self._machine):
             return rule
         slot.changes.append("tests cheap fields first")
-        return replace(rule, fields=fields)
+        return ordered
 
-    def _may_cross(self, rule: Rule, other: Rule) -> bool:
+    def _may_cross(self, line: Line, other: Slot) -> bool:
         """Does it make no difference which of the two comes first?"""
-        if not self._reach(rule) & self._reach(other):
+        rule, crossed = line.rule, other.rule or other.line.rule
+        if not self._reach(rule) & self._reach(crossed):
             return True  # they share no syscall
-        if not other.hashed and (rule.action, rule.keys) == (other.action, other.keys):
+        may_be_hashed = crossed.hashed or other.line.command.watched
+        if not may_be_hashed and (rule.action, rule.keys) == (crossed.action, crossed.keys):
             return True  # they do the same
-        return not possible(conditions(rule) | conditions(other))
+        return not possible(line.conditions | other.line.conditions)
 
     def _merge(self, rule: Rule, slot: Slot) -> None:
-        """Step 4. A rule that cannot be merged stays in its slot, and may receive later ones."""
+        """Step 3. A rule that cannot be merged stays in its slot, and may receive later ones."""
         all_but_syscalls = rule.action, frozenset(rule.fields)
         position = self._receivers.get(all_but_syscalls)
         if position is not None and len(self._movable) - position <= _FURTHEST_MOVE:
             receiver, *between = self._movable[position:]
-            crossed = (other.rule or other.line.rule for other in between)
-            if receiver.rule and all(self._may_cross(rule, other) for other in crossed):
-                receiver.rule = replace(receiver.rule, mask=receiver.rule.mask | rule.mask)
+            assert receiver.rule
+            merged = replace(receiver.rule, mask=receiver.rule.mask | rule.mask)
+            may_move = all(self._may_cross(slot.line, other) for other in between)
+            if may_move and _is_readable(merged, receiver.line, self._machine):
+                receiver.rule, slot.into = merged, receiver
                 receiver.absorbed.append(slot.line)
-                slot.into = receiver
                 return
         self._receivers[all_but_syscalls] = len(self._movable)
         slot.rule = rule
 
     def _add_rule(self, slot: Slot) -> None:
-        original = slot.line.rule
+        line, original = slot.line, slot.line.rule
+        could_stop_here = not line.tolerated and not line.needs <= self._there
+        if could_stop_here:
+            self._movable, self._receivers = [], {}
+            self._there |= line.needs
         if _is_rewritable(original):
-            slot.dropped = self._why_droppable(original)
+            slot.dropped = None if could_stop_here else self._why_droppable(line)
             if slot.dropped:
                 return
-            rule = self._list_syscalls(original, slot)
-            rule = self._order_fields(rule, slot)
-            self._merge(rule, slot)
+            self._merge(self._order_fields(original, slot), slot)
+        elif original.on_exit_list:
+            slot.kept = "no other spelling of it loads alike on every host"
         if original.list == "exit":
-            self._shadows.add(slot.line)
+            self._shadows.add(line)
             if not slot.into:
                 self._movable.append(slot)
-        if original.list in ("exit", "task"):
-            self._auditing_is_on = True
-        if calls.enables_signal_records(original, self._machine):
-            self._signals_are_on = True
+        if line.needs <= self._there:  # or else it may not load
+            self._auditing_is_on |= original.list in ("exit", "task")
+            self._signals_are_on |= calls.enables_signal_records(original, self._machine)
 
     def take(self, line: Line) -> Slot:
         slot, command = Slot(line), line.command
-        slot.kept = self._pinned.get(line) or command.doubt
-        if line.duplicate_of and line.tolerated and not slot.kept:
-            slot.dropped = f"it repeats {line.duplicate_of.place}, and never loads"
+        slot.kept = self._pinned.get(line)
+        if command.turns and not slot.kept:
+            slot.kept = "its meaning depends on the version of auditctl"
+        twin = line.duplicate_of
+        # A -w is the same rule as a `dir` only while its directory exists.
+        always_repeats = twin and bool(twin.command.watched) == bool(command.watched)
+        if twin and always_repeats and line.tolerated and not slot.kept:
+            slot.dropped = f"it repeats {twin.place}, and never loads"
             return slot
-        if command.problem:
+        if line.problem:
             slot.kept = f"it does not load: {line.complaint}"
         elif command.verb == "prepend":
             slot.kept = "-A puts it at the head of the list"
@@ -194,7 +198,11 @@ class _Rewriter:
 
 def last_deletion(rules: RuleSet) -> int:
     """The place in `rules.lines` of the last line that deletes rules, or 0 if there is none."""
-    places = [n for n, line in enumerate(rules.lines) if line.command.verb in ("clear", "delete")]
+    places = [
+        place
+        for place, line in enumerate(rules.lines)
+        if line.command.verb == "delete" or line.command.clears is not None
+    ]
     return max(places, default=0)
 
 
@@ -203,28 +211,26 @@ def _pinned_from_the_start(rules: RuleSet) -> dict[Line, str]:
     early = rules.lines[: last_deletion(rules)]
     pinned = {line: "a later line deletes rules" for line in early if line.command.rule}
     for line in rules.lines:
-        if line.duplicate_of and (not line.tolerated or line.command.doubt):
+        if line.duplicate_of and (not line.tolerated or line.command.turns):
             pinned[line.duplicate_of] = f"{line.place} repeats it"
+    for pair in lookalikes([line for line in rules.lines if line.command.verb == "add"]):
+        pinned |= dict.fromkeys(pair, "on some hosts, another line is the same rule")
     return pinned
 
 
-def _outgrows_a_line(rule: Rule, slot: Slot, rules: RuleSet) -> bool:
-    text = spell(rule, rules.host, slot.line.command.spelling)
-    return len(text.encode(errors="replace")) > auditctl.LONGEST_LINE
-
-
-def _unloadable(slots: list[Slot], rules: RuleSet) -> list[Slot]:
-    """The rewritten rules that the kernel would take for duplicates, or that outgrow a line."""
-    slots_by_rule: dict[Rule, list[Slot]] = {}
-    for slot in slots:
-        rule = slot.rule or slot.line.command.rule
-        if rule and slot.fate not in ("dropped", "merged"):
-            slots_by_rule.setdefault(rule, []).append(slot)
+def _unloadable(slots: list[Slot]) -> list[Slot]:
+    """The rewritten rules that the kernel would take for duplicates, on this host or another."""
+    written = {
+        replace(slot.line, command=replace(slot.line.command, rule=rule)): slot
+        for slot in slots
+        if (rule := slot.rule or slot.line.command.rule) and slot.fate not in ("dropped", "merged")
+    }
+    counts = Counter(line.rule for line in written)
+    alike = {line for pair in lookalikes(list(written)) for line in pair}
     return [
         slot
-        for rule, alike in slots_by_rule.items()
-        for slot in alike
-        if slot.fate == "rewritten" and (len(alike) > 1 or _outgrows_a_line(rule, slot, rules))
+        for line, slot in written.items()
+        if slot.fate == "rewritten" and (counts[line.rule] > 1 or line in alike)
     ]
 
 
@@ -234,7 +240,7 @@ def rewrite(rules: RuleSet) -> list[Slot]:
     while True:
         rewriter = _Rewriter(rules, pinned)
         slots = [rewriter.take(line) for line in rules.lines]
-        faulty = _unloadable(slots, rules)
+        faulty = _unloadable(slots)
         if not faulty:
             return slots
         for slot in faulty:

@@ -1,62 +1,47 @@
-"""Rule files and folders, and what loading one would leave in the kernel."""
+"""What loading some rules on some host would leave in the kernel."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from auditlens.analysis.errors import AuditlensError
-from auditlens.analysis.inputs import input_name, read_input
-from auditlens.analysis.rules.auditctl import LONGEST_LINE
-from auditlens.analysis.rules.command import Command, Problem, read_command
-from auditlens.analysis.rules.host import RuleHost
-from auditlens.analysis.rules.model import LISTS, Rule
+from auditlens.analysis.rules import auditctl, augenrules
+from auditlens.analysis.rules.auditctl import Version
+from auditlens.analysis.rules.command import Problem, read_command
+from auditlens.analysis.rules.conditions import conditions_of
+from auditlens.analysis.rules.forms import read_source, source_of_text
+from auditlens.analysis.rules.host import Need, RuleHost
+from auditlens.analysis.rules.line import Line
+from auditlens.analysis.rules.lists import Lists
+from auditlens.analysis.rules.lookalikes import lookalikes
+from auditlens.analysis.rules.model import Rule
+from auditlens.analysis.rules.source import MAX_COMMANDS, Row, Source, rows_of
 
-MAX_BYTES, MAX_COMMANDS = 8 << 20, 20_000
-_PATH = re.compile(r"(?:-[wW] *|path=|dir=|exe=)(/[^ ]+)")
-# augenrules keeps only the last line of each of these kinds, and moves it: before the rest, or
-# after.
-_MOVED = {-3: r"\s*-D\s*$", -2: r"\s*-b", -1: r"\s*-f", 1: r"\s*-e"}
-
-
-@dataclass(eq=False)
-class Line:
-    file: str
-    number: int
-    text: str
-    comments: list[str]  # the comments and blank lines above it
-    command: Command = field(default_factory=Command)
-    tolerated: bool = False  # would loading go on if it failed?
-    duplicate_of: Line | None = None
-
-    @property
-    def place(self) -> str:
-        return f"{self.file}:{self.number}"
-
-    @property
-    def complaint(self) -> str:
-        return self.command.problem.sentence if self.command.problem else ""
-
-    @property
-    def rule(self) -> Rule:
-        assert self.command.rule
-        return self.command.rule
+# Auditbeat has a parser of its own, which reads as the last auditctl that adds nothing for `perm`.
+_LIKE_AUDITBEAT = (3, 1, 2)
 
 
 @dataclass
 class RuleSet:
-    name: str
+    source: Source
     host: RuleHost
-    lines: list[Line] = field(default_factory=list)  # in the order of loading
-    last_comments: list[str] = field(default_factory=list)
-    files: list[str] = field(default_factory=list)
-    crlf: bool = False  # auditctl -R, unlike augenrules, takes a carriage return for text
+    lines: list[Line]  # in the order of loading
+    last_comments: list[str]
+    joined: list[Row]  # the lines that run from one file into the next
     loaded: list[Line] = field(default_factory=list)  # in the order in which the kernel lists them
     settings: dict[str, str] = field(default_factory=dict)
     stop: Line | None = None  # where loading ends early
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def files(self) -> list[str]:
+        return list(dict.fromkeys(part.name for part in self.source.parts))
 
     @cached_property
     def rules(self) -> list[Rule]:
@@ -65,6 +50,28 @@ class RuleSet:
     @property
     def unread(self) -> list[Line]:
         return self.lines[self.lines.index(self.stop) + 1 :] if self.stop else []
+
+    @property
+    def lacking(self) -> set[Need]:
+        """What the lines need, and the host is known not to have."""
+        needs = (item for line in self.lines for item in line.command.needs.items())
+        return {need for need, is_there in needs if is_there is False}
+
+    @property
+    def turns(self) -> set[Version]:
+        """The releases from which the rules may load otherwise. It is whole only for the newest."""
+        if self.source.loader == "auditbeat":
+            return set()
+        turns = {turn for line in self.lines for turn in line.command.turns}
+        if self.source.loader == "augenrules":
+            turns |= augenrules.turns_of(self.source.parts)
+        return turns
+
+    @property
+    def guessed_watches(self) -> list[Line]:
+        """Those of whose paths the host knows nothing, not even that they are missing."""
+        guessed = (line for line in self.loaded if line.command.kind_is_guessed)
+        return [line for line in guessed if not self.host.facts(line.command.watched or "")]
 
     def require_a_rule(self) -> None:
         """A file of nothing but syntax errors is some other kind of file."""
@@ -79,132 +86,77 @@ class RuleSet:
         """Would a new file there become part of this rules.d folder?"""
         folder = Path(self.name)
         in_folder = folder.is_dir() and path.resolve().parent == folder.resolve()
-        return in_folder and path.suffix == ".rules"
+        return in_folder and augenrules.is_rule_file(path.name)
 
-    def add_text(self, file: str, text: str, blank: str = " ") -> None:
-        self.files.append(file)
-        if "\r" in text and "\n" not in text:
-            text, self.crlf = text.replace("\r", "\n"), True
-        for number, row in enumerate(text.removesuffix("\n").split("\n"), 1):
-            row = row.removesuffix("\r")
-            if row.strip(blank)[:1] in ("", "#") or row == "No rules":
-                self.last_comments.append("" if row == "No rules" else row.strip(blank))
-            elif len(self.lines) < MAX_COMMANDS:
-                self.lines.append(Line(file, number, row, self.last_comments))
-                self.last_comments = []
-            else:
-                raise AuditlensError(
-                    f"{self.name} has more than the limit of {MAX_COMMANDS:,} rules"
-                )
+    def reloaded(self, missing: Container[Need], keep_going: bool = False) -> RuleSet:
+        """The same lines, on a host that lacks just these things."""
+        lines = [replace(line, duplicate_of=None) for line in self.lines]
+        again = RuleSet(self.source, self.host, lines, self.last_comments, self.joined)
+        return _run(again, missing, keep_going)
 
 
-class _Loader:
-    """The lists, as commands change them."""
-
-    def __init__(self) -> None:
-        self.ranks: dict[Line, int] = {}
-        self.holders: dict[Rule, list[Line]] = {}
-        self.settings: dict[str, str] = {}
-
-    def listing(self) -> list[Line]:
-        order = list(LISTS.values())
-        return sorted(self.ranks, key=lambda line: (order.index(line.rule.list), self.ranks[line]))
-
-    def _remove(self, line: Line) -> None:
-        del self.ranks[line]
-        self.holders[line.rule].remove(line)
-
-    def run(self, line: Line, rank: int) -> Problem | None:
-        """Returns why the command fails, if it does."""
-        command = line.command
-        changes = command.verb != "control" or command.settings.keys() & {"-e", "-b", "-f", "-r"}
-        if changes and self.settings.get("-e") == "2":
-            return Problem("locked", "an earlier -e 2 has locked the configuration")
-        self.settings.update(command.settings)
-        if command.verb == "clear":
-            for old in [o for o in self.ranks if set(command.keys) <= set(o.rule.keys)]:
-                self._remove(old)
-        elif command.rule:
-            same = self.holders.setdefault(command.rule, [])
-            if command.verb == "delete":
-                if not same:
-                    return Problem("nothing-to-delete", "no such rule is loaded")
-                self._remove(same[0])
-            elif same and command.verb == "add" and command.rule.list != "io_uring":
-                line.duplicate_of = same[0]
-                return Problem("duplicate", f"the same rule is at {same[0].place}")
-            else:
-                same.append(line)
-                self.ranks[line] = rank if command.verb == "add" else -rank
-        return None
+def _lacking(line: Line, missing: Container[Need]) -> Problem | None:
+    for kind, name in sorted(need for need in line.needs if need in missing):
+        if kind == "directory":
+            return Problem("missing-path", f"there is no directory {name}")
+        if kind == "difference":
+            return Problem("duplicate", "it repeats an earlier rule")
+        return Problem("unknown-name", f"there is no {kind} {name!r}")
+    return None
 
 
-def _knowing_parents(rules: RuleSet) -> RuleHost:
-    """A path with others under it is used as a directory, however it is spelled."""
-    parents, kind = set(), rules.host.kind
-    for path in {path for line in rules.lines for path in _PATH.findall(line.text[:LONGEST_LINE])}:
-        while (path := path.rstrip("/").rpartition("/")[0]) and path not in parents:
-            parents.add(path)
-    return replace(rules.host, kind=lambda path, used: kind(path, used or path in parents))
-
-
-def _load(rules: RuleSet) -> RuleSet:
+def _run(rules: RuleSet, missing: Container[Need], keep_going: bool = False) -> RuleSet:
     """Lines after a fatal one are still tried, so that their own faults show."""
-    loader, rules.host = _Loader(), _knowing_parents(rules)
+    lists = Lists()
+    keep_going = keep_going or rules.host.keep_going or rules.source.loader == "auditbeat"
     for rank, line in enumerate(rules.lines, 1):
-        line.command = command = read_command(line.text, rules.host)
-        line.tolerated = rules.host.keep_going or bool(loader.settings.keys() & {"-i", "-c"})
-        command.problem = command.problem or loader.run(line, rank)
-        if command.problem and not line.tolerated and not rules.stop:
-            rules.stop, rules.loaded, rules.settings = line, loader.listing(), dict(loader.settings)
+        line.problem = lists.run(line, rank, _lacking(line, missing))
+        line.tolerated = keep_going or bool(lists.settings.keys() & {"-i", "-c"})
+        if line.problem and not line.tolerated and not rules.stop:
+            rules.stop, rules.loaded, rules.settings = line, lists.listing(), dict(lists.settings)
     if not rules.stop:
-        rules.loaded, rules.settings = loader.listing(), loader.settings
+        rules.loaded, rules.settings = lists.listing(), lists.settings
     return rules
 
 
+def _rows(source: Source, host: RuleHost) -> list[Row]:
+    if source.loader != "augenrules":
+        return [row for part in source.parts for row in rows_of(part)]
+    return augenrules.rows_in(source.parts, host.auditctl or auditctl.NEWEST, host.awk or "gawk")
+
+
+def _is_skipped(text: str) -> bool:
+    return text.lstrip(" ")[:1] in ("", "#") and not auditctl.is_too_long(text)
+
+
+def load(source: Source, host: RuleHost) -> RuleSet:
+    """Where the host leaves them open, it has the newest auditctl, and gawk."""
+    rows = _rows(source, host)
+    if sum(not _is_skipped(row.text) for row in rows) > MAX_COMMANDS:
+        raise AuditlensError(f"{source.name} has more than the limit of {MAX_COMMANDS:,} rules")
+    host = replace(host, directories=host.directories | source.directories)
+    reader = replace(host, auditctl=_LIKE_AUDITBEAT) if source.loader == "auditbeat" else host
+    lines, comments = [], list[str]()
+    for file, number, text, _ in rows:
+        if _is_skipped(text):
+            comments.append(text.strip(" "))
+            continue
+        command = read_command(text, reader, source.listed)
+        conditions = conditions_of(command, host)
+        lines.append(Line(file, number, text, comments, command, conditions, set(command.needs)))
+        comments = []
+    if source.loader == "augenrules":
+        order = augenrules.loading_order([line.text for line in lines], host.awk or "gawk")
+        lines = [lines[position] for position in order]
+    for line, other in lookalikes([line for line in lines if line.command.verb == "add"]):
+        line.needs.add(Need("difference", f"`{line.text}` repeats `{other.text}`"))
+    rules = RuleSet(source, host, lines, comments, [row for row in rows if row.joined_to])
+    return _run(rules, rules.lacking)
+
+
 def parse_rules(text: str, host: RuleHost, name: str = "the rules") -> RuleSet:
-    """A rule file, or what `auditctl -l` printed."""
-    rules = RuleSet(name, host, crlf="\r\n" in text)
-    rules.add_text(name, text)
-    return _load(rules)
-
-
-def _version_order(path: Path) -> tuple[list[tuple[list[int], int]], str]:
-    """As `ls -v`: the stem decides; numbers go by value, and letters before other characters."""
-
-    def weight(character: str) -> int:
-        if character == "~":
-            return -1  # before the end of the text, which weighs 0
-        return ord(character) if character.isalpha() else ord(character) + 256
-
-    def weights(text: str) -> list[int]:
-        return [*map(weight, text), 0]
-
-    stem = re.sub(r"(\.[A-Za-z~][A-Za-z0-9~]*)*$", "", path.name)
-    parts = re.findall(r"([^0-9]*)([0-9]*)", stem)
-    return [(weights(text), int(digits or 0)) for text, digits in parts], path.name
-
-
-def _as_augenrules(lines: Iterable[Line]) -> Iterator[Line]:
-    groups: dict[int, list[Line]] = {0: []}
-    for line in lines:
-        place = next((n for n, pattern in _MOVED.items() if re.match(pattern, line.text)), 0)
-        if place:
-            groups[place] = [line]
-        else:
-            groups[0].append(line)
-    return (line for place in sorted(groups) for line in groups[place])
+    return load(source_of_text(text, name), host)
 
 
 def read_rules(path: str | Path, host: RuleHost) -> RuleSet:
-    """A file, "-" for standard input, or a rules.d folder."""
-    if not Path(path).is_dir():
-        return parse_rules(read_input(path, MAX_BYTES, verbatim=True), host, input_name(path))
-    rules = RuleSet(str(path), host)
-    files = [file for file in Path(path).iterdir() if re.fullmatch(r"[^.].*\.rules", file.name)]
-    if not files:
-        raise AuditlensError(f"{path} has no *.rules files")
-    for file in sorted(files, key=_version_order):
-        rules.add_text(str(file), read_input(file, MAX_BYTES, verbatim=True), blank=" \t")
-    rules.lines = list(_as_augenrules(rules.lines))
-    return _load(rules)
+    return load(read_source(path), host)

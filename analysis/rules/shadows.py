@@ -7,19 +7,20 @@ from itertools import combinations, islice
 from pathlib import PurePosixPath
 
 from auditlens.analysis.rules.calls import reach
-from auditlens.analysis.rules.conditions import Conditions, conditions
+from auditlens.analysis.rules.conditions import Conditions
 from auditlens.analysis.rules.host import RuleHost
+from auditlens.analysis.rules.line import Line
 from auditlens.analysis.rules.model import Field, Rule
-from auditlens.analysis.rules.ruleset import Line
+from auditlens.analysis.rules.paths import USUAL_LINKS
 from auditlens.analysis.rules.solver import possible
 
 # These limits keep the time linear. Past them, a shadow may go unnoticed.
 _MOST_SUBSETS, _MOST_VARIANTS = 64, 16
 
 
-def is_dead(rule: Rule, host: RuleHost) -> bool:
+def is_dead(line: Line, host: RuleHost) -> bool:
     """No event at all can match it."""
-    return not reach(rule, host.machine, host.compat) or not possible(conditions(rule))
+    return not reach(line.rule, host.machine, host.compat) or not possible(line.conditions)
 
 
 def _exact(wanted: Conditions) -> Conditions:
@@ -35,17 +36,18 @@ def _implies(wanted: Conditions, field: Field) -> bool:
 
 
 def _within_directories(wanted: Conditions) -> Conditions:
-    paths = [PurePosixPath(str(f.value)) for f in wanted if f.name in ("path", "dir")]
-    return frozenset(
-        Field("dir", "=", f"{up}".rstrip("/") + "/") for p in paths for up in p.parents
-    )
+    paths = [PurePosixPath(str(f.value)) for f in wanted if f.name in ("path", "dir", "watch")]
+    parents = {str(up) for path in paths for up in path.parents}
+    with_slash = {parent.rstrip("/") + "/" for parent in parents}
+    return frozenset(Field("dir", "=", parent) for parent in with_slash | (parents - USUAL_LINKS))
 
 
 class Shadows:
     """Add exit rules in order of priority, and ask of each whether earlier ones hide it.
 
     With `nested`, a directory also hides the paths under it, and a file watch hides others. That
-    is nearly always so, but a link or a mount can lead around it.
+    is nearly always so, but a link or a mount can lead around it. Without `nested` no -w hides
+    anything, since its path may be missing at boot.
     """
 
     def __init__(self, host: RuleHost, nested: bool = False) -> None:
@@ -57,9 +59,9 @@ class Shadows:
         return reach(rule, self._host.machine, self._host.compat)
 
     def add(self, line: Line) -> None:
-        if line.rule.hashed and not self._nested:
+        if (line.rule.hashed or line.command.watched) and not self._nested:
             return
-        wanted = conditions(line.rule)
+        wanted = line.conditions
         variants = self._earlier.setdefault(exact := _exact(wanted), {})
         if wanted - exact in variants or len(variants) < _MOST_VARIANTS:
             covers = variants.setdefault(wanted - exact, [])
@@ -77,10 +79,10 @@ class Shadows:
                     if covers and all(_implies(wanted, field) for field in rest):
                         yield covers
 
-    def hiding(self, rule: Rule) -> list[Line]:
-        """The earlier lines that between them match all that `rule` does; empty if they do not."""
-        left, lines = self._reach(rule), []
-        for covers in self._wider(conditions(rule)):
+    def hiding(self, later: Line) -> list[Line]:
+        """The earlier lines that between them match all that this does; empty if they do not."""
+        left, lines = self._reach(later.rule), []
+        for covers in self._wider(later.conditions):
             covered_by_all, _ = covers[-1]
             if not left & covered_by_all:
                 continue

@@ -20,7 +20,7 @@ False
 
 The two functions differ in what they may assume. `example` builds one plain event, with one file at
 most, so its failure proves nothing. `possible` proves that there is no event, so it assumes nothing
-about files, labels or bit tests: a call can name several files, by several paths.
+about files, labels, unknown ids or bit tests: a call can name several files, by several paths.
 """
 
 from __future__ import annotations
@@ -41,6 +41,7 @@ from auditlens.analysis.rules.model import (
     UNSET,
     Field,
 )
+from auditlens.analysis.rules.work import Work
 
 # A key of an event. In a proof it may also be a whole condition, which is simply true or false.
 Variable = Union[str, Field]
@@ -71,6 +72,7 @@ _SINGLE_VALUED = frozenset(
 _ACCESS_MODE = 3  # the bits of open's flags that hold it
 _NEEDS_BY_ACCESS_MODE = (PERMISSIONS["r"], PERMISSIONS["w"], READ_AND_WRITE, READ_AND_WRITE)
 _MOST_STEPS, _DEEPEST, _MOST_BITS_COMBINED = 2000, 300, 8
+_WORK_PER_RULE = 8  # to test a rule against an event, where it takes 1 to pass over it
 
 
 class Undecided(Exception):
@@ -98,8 +100,8 @@ def _passes(condition: Field, value: Value) -> bool:
     if condition.op == OPENS:
         return bool(_NEEDS_BY_ACCESS_MODE[int(value) & _ACCESS_MODE] & int(condition.value))
     if condition.name == "dir":
-        return f"{value}/".startswith(str(condition.value))
-    return COMPARE[condition.op](value, condition.value)
+        return f"{value}/".startswith(str(condition.value).rstrip("/") + "/")
+    return COMPARE[condition.op](value, condition.concrete.value)
 
 
 def _holds(condition: Field, assignment: Assignment) -> bool:
@@ -130,7 +132,7 @@ def _candidates(variable: Variable, demands: Sequence[_Demand]) -> Iterator[Valu
     tested_bits = 0
     for (name, op, value), must_hold in demands:
         if isinstance(value, str):
-            yield f"{value}auditlens-file" if name == "dir" else value
+            yield value.rstrip("/") + "/auditlens-file" if name == "dir" else value
         elif op == OPENS:
             tested_bits |= _ACCESS_MODE
         elif op not in ("&", "&="):
@@ -143,10 +145,12 @@ def _candidates(variable: Variable, demands: Sequence[_Demand]) -> Iterator[Valu
 class _Search:
     """The search for a plain event. Its variables are the keys of `Event`."""
 
-    def __init__(self, required: Conditions, forbidden: Sequence[Conditions]) -> None:
+    def __init__(
+        self, required: Conditions, forbidden: Sequence[Conditions], work: Work | None
+    ) -> None:
         self._required = sorted(required, key=str)
         self._forbidden = forbidden
-        self._steps = 0
+        self._work, self._steps = work, 0
 
     def holds(self, condition: Field, assignment: Assignment) -> bool:
         return _holds(condition, assignment)
@@ -188,6 +192,8 @@ class _Search:
         self, assignment: Assignment, so_far: Mapping[Variable, list[_Demand]], depth: int
     ) -> Assignment | None:
         self._steps += 1
+        if self._work:
+            self._work.spend(_WORK_PER_RULE * (len(self._forbidden) + len(self._required) + depth))
         if self._steps > _MOST_STEPS or depth > _DEEPEST:
             raise Undecided
         fault = self.first_fault(assignment)
@@ -208,7 +214,8 @@ class _Search:
 def _proof_variable(condition: Field) -> Variable:
     if condition.op == OPENS:
         return "access"
-    if condition.name in _SINGLE_VALUED and condition.op not in ("&", "&="):
+    is_plain = condition.op not in ("&", "&=") and not condition.is_stand_in
+    if condition.name in _SINGLE_VALUED and is_plain:
         return condition.name
     return condition
 
@@ -239,21 +246,25 @@ def _forbids_outright(required: Conditions, forbidden: Sequence[Conditions]) -> 
     return any(other <= required for other in forbidden)
 
 
-def possible(required: Conditions, forbidden: Iterable[Conditions] = ()) -> bool:
+def possible(
+    required: Conditions, forbidden: Iterable[Conditions] = (), work: Work | None = None
+) -> bool:
     """False only if no event meets `required` and fails each of `forbidden`."""
     others = list(forbidden)
     if _forbids_outright(required, others):
         return False
     try:
-        return _Proof(required, others).run() is not None
+        return _Proof(required, others, work).run() is not None
     except Undecided:
         return True
 
 
-def example(required: Conditions, forbidden: Iterable[Conditions] = ()) -> Event | None:
+def example(
+    required: Conditions, forbidden: Iterable[Conditions] = (), work: Work | None = None
+) -> Event | None:
     """Such an event, with only what matters in it. Raises Undecided if the search is too long."""
     others = list(forbidden)
     if _forbids_outright(required, others):
         return None
-    found = _Search(required, others).run()
+    found = _Search(required, others, work).run()
     return None if found is None else event_from(found)

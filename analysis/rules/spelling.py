@@ -4,26 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from auditlens.analysis.rules import auditctl, calls
-from auditlens.analysis.rules.command import escape
-from auditlens.analysis.rules.host import RuleHost
+from auditlens.analysis import syscalls
+from auditlens.analysis.rules.call_names import safe_name
 from auditlens.analysis.rules.model import ALL_SYSCALLS, Field, Rule, syscalls_in
+from auditlens.analysis.rules.options import escape
 from auditlens.analysis.rules.text import format_field, permission_letters, rule_abi
 
+WIDEST_LINE = 160  # characters; a reviewer can still read it
 
-def _syscall_options(rule: Rule, host: RuleHost) -> list[str]:
-    if rule.mask == ALL_SYSCALLS:
-        return ["-S all"]
-    version = min(host.auditctl or auditctl.OLDEST, auditctl.OLDEST)
-    table = auditctl.syscall_names(rule_abi(rule, host.machine), version)
-    # A rule with no arch serves both ABIs. Numbers that are there for 32-bit calls go first, which
-    # also stops auditctl from warning of a mismatch.
-    foreign = 0 if rule.field("arch") else rule.mask & ~calls.reach(rule, host.machine)
-    lists = (
-        map(str, syscalls_in(foreign)),
-        (table.get(number, str(number)) for number in syscalls_in(rule.mask & ~foreign)),
-    )
-    return [f"-S {text}" for text in map(",".join, lists) if text]
+
+def call_word(number: int, abi: str) -> str:
+    """An old auditctl stops loading at a name that it lacks, and takes any number."""
+    return safe_name(number, abi) or str(number)
+
+
+def numbers_explained(rule: Rule, machine: str) -> str | None:
+    """Such as "449 is futex_waitv", for the calls that `call_word` writes as numbers."""
+    abi = rule_abi(rule, machine)
+    unsafe = [
+        n for n in syscalls_in(rule.mask) if n in syscalls.names(abi) and not safe_name(n, abi)
+    ]
+    if rule.mask == ALL_SYSCALLS or not unsafe:
+        return None
+    return ", ".join(f"{number} is {syscalls.name_of(number, abi)}" for number in unsafe)
 
 
 def _place_of_syscalls(fields: Sequence[Field]) -> int:
@@ -35,15 +38,18 @@ def _place_of_syscalls(fields: Sequence[Field]) -> int:
     return place
 
 
-def spell(rule: Rule, host: RuleHost, spelling: Mapping[Field, str]) -> str:
+def spell(rule: Rule, machine: str, spelling: Mapping[Field, str]) -> str:
     """Fields keep their `spelling`, and so the names of users."""
     fields = [field for field in rule.fields if field.name != "key"]
     options = [spelling.get(field) or format_field(field) for field in fields]
     for position, field in enumerate(fields):
         # After -S or arch, newer releases widen the syscalls for `-F perm=`, but not for -p.
+        # Auditbeat refuses -p here, so this is for the lab: no rule with `perm` is rewritten.
         if field.name == "perm" and position > 0:
             options[position] = f"-p {permission_letters(int(field.value))}"
-    place = _place_of_syscalls(fields)
-    options[place:place] = _syscall_options(rule, host)
+    abi = rule_abi(rule, machine)
+    words = (call_word(number, abi) for number in syscalls_in(rule.mask))
+    names = "all" if rule.mask == ALL_SYSCALLS else ",".join(words)
+    options.insert(_place_of_syscalls(fields), f"-S {names}")
     keys = [f"-k {escape(key)}" for key in rule.keys]
     return " ".join([f"-a {rule.action},exit", *options, *keys])

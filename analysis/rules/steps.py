@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from auditlens.analysis.rules import calls
 from auditlens.analysis.rules.calls import Call
 from auditlens.analysis.rules.conditions import Conditions, conditions_at
-from auditlens.analysis.rules.cost import hides_every_task
 from auditlens.analysis.rules.event import Event
-from auditlens.analysis.rules.ruleset import Line, RuleSet
+from auditlens.analysis.rules.line import Line
+from auditlens.analysis.rules.ruleset import RuleSet
 from auditlens.analysis.rules.solver import holds_for
 
 
@@ -19,28 +20,34 @@ class Step(NamedTuple):
 
     conditions: Conditions
     logs: bool
-    key: str | None
-    hashed: bool  # a file watch, which is not on the exit list
+    keys: tuple[str, ...]
+    hashed: bool  # a file watch, which is not on the exit list; or a watch that could be one
     line: Line | None
 
+    @property
+    def meaning(self) -> Hashable:
+        """Whichever line it came from."""
+        return self.conditions, self.logs, self.keys, self.hashed
 
-NO_MATCH = Step(frozenset(), False, None, False, None)  # every list ends with this
+
+NO_MATCH = Step(frozenset(), False, (), False, None)  # every list ends with this
 
 
 class Outcome(NamedTuple):
     logged: bool
-    key: str | None
+    keys: tuple[str, ...]
     place: str | None  # of the rule that decides
 
     def logs_as(self, other: Outcome) -> bool:
-        return (self.logged, self.key) == (other.logged, other.key)
+        return (self.logged, self.keys) == (other.logged, other.keys)
 
 
 def lines_by_call(rules: RuleSet, among: int) -> dict[Call, list[Line]]:
-    """For each of a set of calls, the exit rules that reach it."""
+    """For each of a set of calls, the exit rules that reach it.
+
+    A never,task rule makes no difference here, since tasks that are older than it still meet them.
+    """
     found: dict[Call, list[Line]] = {call: [] for call in calls.calls_in(among)}
-    if hides_every_task(rules.rules):
-        return found
     lists_by_reach: dict[int, list[list[Line]]] = {}  # many rules reach the same calls
     for line in rules.loaded:
         if line.rule.list == "exit":
@@ -55,10 +62,31 @@ def lines_by_call(rules: RuleSet, among: int) -> dict[Call, list[Line]]:
 def steps_at(lines: Sequence[Line], call: Call, machine: str) -> list[Step]:
     """`lines` are exit rules that reach the call."""
     return [
-        Step(wanted, line.rule.action == "always", line.rule.key, line.rule.hashed, line)
+        Step(wanted, line.rule.action == "always", line.rule.keys, line.may_be_hashed, line)
         for line in lines
-        if (wanted := conditions_at(line.rule, call, machine)) is not None
+        if (wanted := conditions_at(line.conditions, call, machine)) is not None
     ]
+
+
+def _widest(run: Iterable[Step]) -> list[Step]:
+    """Without those whose conditions are another's, and one more."""
+    distinct = {step.conditions: step for step in run}
+    return [
+        step
+        for conditions, step in distinct.items()
+        if not any(conditions - {condition} in distinct for condition in conditions)
+    ]
+
+
+def in_one_order(steps: Sequence[Step]) -> list[Step]:
+    """Neighbouring watches that do the same are sorted, since their order makes no difference."""
+    ordered: list[Step] = []
+    for (hashed, *_), run in groupby(steps, lambda step: (step.hashed, step.logs, step.keys)):
+        if hashed:
+            ordered += sorted(_widest(run), key=lambda step: sorted(map(repr, step.conditions)))
+        else:
+            ordered += run
+    return ordered
 
 
 def walked(steps: Sequence[Step]) -> list[Step]:
@@ -70,12 +98,7 @@ def watches(steps: Sequence[Step]) -> list[Step]:
 
 
 def are_the_same(first: Sequence[Step], second: Sequence[Step]) -> bool:
-    """Whichever lines they came from."""
-
-    def meaning(step: Step) -> object:
-        return step.conditions, step.logs, step.key, step.hashed
-
-    return list(map(meaning, first)) == list(map(meaning, second))
+    return [step.meaning for step in first] == [step.meaning for step in second]
 
 
 def outcome(steps: Sequence[Step], event: Event) -> Outcome:
@@ -83,6 +106,6 @@ def outcome(steps: Sequence[Step], event: Event) -> Outcome:
     first = matching[0]
     place = first.line.place if first.line else None
     if not first.logs:
-        return Outcome(False, None, place)
+        return Outcome(False, (), place)
     # A watch that has no key leaves the event with the key of the exit list's match.
-    return Outcome(True, first.key or walked(matching)[0].key, place)
+    return Outcome(True, first.keys or walked(matching)[0].keys, place)

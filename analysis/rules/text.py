@@ -22,7 +22,7 @@ def permission_letters(perm: int) -> str:
 
 
 def _value(field: Field) -> str:
-    name, _, value = field
+    name, _, value = field.concrete
     if isinstance(value, str):
         return value.replace("\\", "\\\\").replace(" ", "\\ ")
     if name == "arch":

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import errno
+import hashlib
 import re
 import stat
-import zlib
 from collections.abc import Callable
+from typing import Literal
 
 from auditlens.analysis import syscalls
-from auditlens.analysis.rules.host import NameKind
 from auditlens.analysis.rules.model import (
     ARGUMENTS,
     COMPARISONS,
@@ -34,7 +34,7 @@ FILE_TYPES = {
 }
 _FILE_SYSTEMS = {"tracefs": 0x74726163, "debugfs": 0x64626720}
 _ERRORS = {name: getattr(errno, name) for name in dir(errno) if name.startswith("E")}
-_MACHINES = {"x86_64": "x86_64", "aarch64": "aarch64", "i[3-6]86": "i386", r"arm\w*": "arm"}
+_MACHINES = {"i[3-6]86": "i386", r"arm\w*": "arm", **{abi: abi for abi in syscalls.ABI_CODES}}
 _ADDRESS_FAMILIES = 46
 _NAMES = frozenset(FIELDS.values()) - {"loginuid_set"}
 _EXIT_ONLY = (
@@ -60,16 +60,22 @@ _OPERATORS = {
 }
 _TAKE_BITS = (*ARGUMENTS, "pers", "devminor")
 
-Lookup = Callable[[NameKind, str], int]  # from a name to its number
+NamedThing = Literal["user", "group", "msgtype"]
+Lookup = Callable[[NamedThing, str], int]  # from a name to its number
 
 
 class Rejected(Exception):
     """auditctl or the kernel would refuse the line."""
 
+    def __init__(self, sentence: str, code: Literal["syntax", "unknown-name"] = "syntax") -> None:
+        super().__init__(sentence)
+        self.code = code
 
-def stand_in(name: str) -> int:
-    """An id for a name that is not known here."""
-    return 200_000 + zlib.crc32(ascii(name).encode()) % 100_000
+
+def stand_in(kind: str, name: str) -> int:
+    """The value of a name whose id is unknown. See `Field.is_stand_in`."""
+    mark = int(hashlib.sha256(ascii((kind, name)).encode()).hexdigest()[:16], 16) | 1
+    return mark << 32 | 200_000 + mark % 100_000
 
 
 def integer(text: str, signed: bool = False) -> int | None:
@@ -97,6 +103,8 @@ def permissions(text: str) -> int:
 
 
 def _arch(text: str, machine: str) -> int | None:
+    if (text.lower(), machine) == ("b32", "ppc64le"):
+        raise Rejected("auditctl takes no arch=b32 on ppc64le")
     aliases = {"b64": machine, "b32": syscalls.COMPAT_ABI[machine], **_MACHINES}
     for pattern, abi in aliases.items():
         if re.fullmatch(pattern, text.lower()):

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal, TypedDict
+from typing import Literal, NamedTuple, TypedDict
 
 from auditlens.analysis.rules.auditctl import Version
 from auditlens.analysis.rules.calls import Call
 from auditlens.analysis.rules.event import Event
-from auditlens.analysis.rules.ruleset import Line
+from auditlens.analysis.rules.line import Line
 from auditlens.analysis.rules.steps import Outcome
 
 VerifyVerdict = Literal["equivalent", "different", "unknown"]
+Side = Literal["old", "new"]
 Case = tuple[Call, Event]
 
 
@@ -23,6 +24,21 @@ class Difference:
     event: Event
     old: Outcome
     new: Outcome
+
+
+class ChangedSetting(NamedTuple):
+    option: str
+    old: str | None  # None: the file leaves it as it is
+    new: str | None
+
+
+class GivenUp(NamedTuple):
+    """Records that accompany the kernel's own events, which one side drops and the other keeps."""
+
+    side: Side
+    record: Literal["SYSCALL", "OBJ_PID"]
+    syscalls: tuple[str, ...]  # empty for all of them
+    sentence: str
 
 
 class TrialEvent(TypedDict):
@@ -69,14 +85,21 @@ class LabResult:
 @dataclass
 class Verification:
     differences: list[Difference] = field(default_factory=list)
+    settings: list[ChangedSetting] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
-    # Differences in other things than the events that rules log.
-    caveats: list[str] = field(default_factory=list)
+    suspects: list[Difference] = field(default_factory=list)  # differences on some hosts only
+    given_up: list[GivenUp] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)  # worth knowing, and no matter to the verdict
+    names: dict[int, str] = field(default_factory=dict)  # by the id that stands in for each
     lab: LabResult | None = None
 
     @property
     def verdict(self) -> VerifyVerdict:
         """The lab can show a difference. It tries only some calls, so it cannot settle a doubt."""
-        if self.differences or (self.lab and self.lab.trial.mismatches):
+        if self.differences or self.settings or (self.lab and self.lab.trial.mismatches):
             return "different"
         return "unknown" if self.doubts else "equivalent"
+
+    @property
+    def notes(self) -> list[str]:
+        return [*(loss.sentence for loss in self.given_up), *self.caveats]

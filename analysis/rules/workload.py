@@ -10,11 +10,12 @@ from itertools import islice
 
 from auditlens.analysis.rules import calls
 from auditlens.analysis.rules.calls import Call
-from auditlens.analysis.rules.conditions import conditions, conditions_at, needs_file
+from auditlens.analysis.rules.conditions import conditions_at, needs_file
 from auditlens.analysis.rules.cost import hides_every_task
 from auditlens.analysis.rules.event import Event, event_from, values_of
+from auditlens.analysis.rules.line import Line
 from auditlens.analysis.rules.model import ARGUMENTS, LABEL_FIELDS, UNSET
-from auditlens.analysis.rules.ruleset import Line, RuleSet
+from auditlens.analysis.rules.ruleset import RuleSet
 from auditlens.analysis.rules.shadows import Shadows, is_dead
 from auditlens.analysis.rules.solver import Undecided, example, number_in
 from auditlens.analysis.rules.steps import lines_by_call, steps_at
@@ -30,7 +31,7 @@ def can_match(rules: RuleSet) -> list[Line]:
     for line in () if hides_every_task(rules.rules) else rules.loaded:
         if (rule := line.rule).list == "exit":
             labelled = any(field.name in LABEL_FIELDS for field in rule.fields)
-            if not (labelled or is_dead(rule, rules.host) or shadows.hiding(rule)):
+            if not (labelled or is_dead(line, rules.host) or shadows.hiding(line)):
                 found.append(line)
             shadows.add(line)
     return found
@@ -55,7 +56,7 @@ class _Planner:
         rivals = self.rivals[call]
         earlier = steps_at(rivals[: rivals.index(line)], call, self.machine) if winning else []
         with suppress(Undecided):
-            if (wanted := conditions_at(line.rule, call, self.machine)) is not None:
+            if (wanted := conditions_at(line.conditions, call, self.machine)) is not None:
                 event = example(wanted, [step.conditions for step in earlier])
                 # An example leaves out what is 0, but a recipe has its own idea of arguments.
                 given = {f.name: f.value for f in wanted if f.op == "=" and f.name in ARGUMENTS}
@@ -69,7 +70,7 @@ class _Planner:
 
     def _calls_to_try(self, line: Line) -> int:
         bits = calls.reach(line.rule, self.machine, self.host.compat)
-        if needs_file(conditions(line.rule)):
+        if needs_file(line.conditions):
             bits &= calls.named(calls.NAME_A_FILE, self.machine)
         return bits & calls.known_calls(self.machine)
 

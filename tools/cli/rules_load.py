@@ -5,7 +5,8 @@ from pathlib import Path
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.geometry import Geometry
-from auditlens.analysis.rules.ruleset import read_rules
+from auditlens.analysis.rules import ruleset
+from auditlens.analysis.rules.forms import read_as_it_loads
 from auditlens.cli.common import add_geometry, add_json, emit, given_geometry, say
 from auditlens.report.loading import load_lines
 from auditlens.rule_host import HostOptions, resolve
@@ -43,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
     Geometry(**(geometry := given_geometry(args)))  # a mistake must show before anything loads
     if args.dry_run:
         host = resolve(HostOptions(paths="host")).host
-        load = loader.rehearse(read_rules(args.source, host), geometry)
+        load = loader.rehearse(ruleset.load(read_as_it_loads(args.source), host), geometry)
     else:
         load = loader.load_rules(args.source, geometry, args.stamp)
     if not args.json:

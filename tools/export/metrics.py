@@ -75,6 +75,11 @@ def _layout(record: Record) -> Metrics:
         yield from _gauge("exit_list_entries", "Rules on the exit list.", len(record["entries"]))
     if skew := analyse_record(record):
         yield from _gauge("cache_capacity_entries", "Entries that the L1d can hold.", skew.capacity)
+        yield from _gauge(
+            "exit_list_guarded",
+            "1 if a guard ends the walk early for the busiest calls.",
+            int(bool(skew.guarded_syscalls)),
+        )
         yield from _gauge("cache_spread", "Deviation of entries per reachable set.", skew.spread)
         yield from _gauge(
             "cache_overflow_lines", "Lines that their set cannot hold.", skew.overflow_lines

@@ -29,7 +29,7 @@ Check = Callable[[], CheckResult]
 
 
 def check_architecture() -> CheckResult:
-    if platform.machine() not in syscalls.COMPAT_ABI:
+    if platform.machine() not in syscalls.PROBED_MACHINES:
         return CheckResult(
             "fail", f"{platform.machine()} is not supported", "use x86_64 or aarch64"
         )

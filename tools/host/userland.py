@@ -1,8 +1,7 @@
-"""What a rule file depends on in this host: auditctl, paths, users and message types."""
+"""What a rule file depends on in this host, or in a copy of one: auditctl, awk, paths and users."""
 
 from __future__ import annotations
 
-import ctypes
 import grp
 import os
 import pwd
@@ -11,8 +10,12 @@ import shutil
 import stat
 import subprocess
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 
-from auditlens.analysis.rules.host import DIRECTORY, FILE, NameKind, PathKind
+from auditlens.analysis.rules.host import DIRECTORY, FILE, Awk, NameKind, PathFacts
+
+_MOST_LINKS = 40  # in one path, as for the kernel
 
 
 def audit_program(name: str) -> str | None:
@@ -30,22 +33,51 @@ def auditctl_version() -> str | None:
     return found[0].decode() if found else None
 
 
-def kind_under(root: str, path: str, used_as_directory: bool) -> PathKind | None:
-    """Behind a folder that this user may not enter, the rule's own spelling is all there is."""
+def _resolved(root: str, path: str) -> str:
+    """With every link followed as it would be if `root` were /."""
+    waiting, reached, links = path.split("/")[::-1], "/", 0
+    while waiting:
+        step = os.path.normpath(os.path.join(reached, waiting.pop()))
+        if not os.path.islink(root + step) or (links := links + 1) > _MOST_LINKS:
+            reached = step
+            continue
+        target = os.readlink(root + step)
+        reached = "/" if target.startswith("/") else reached
+        waiting += target.split("/")[::-1]
+    return root + reached
+
+
+def facts_under(root: str, path: str) -> PathFacts | None:
+    """None behind a folder that this user may not enter."""
+    root, is_link = root.rstrip("/"), None
+    folder, name = os.path.split(path)
     try:
-        return DIRECTORY if stat.S_ISDIR(os.stat(root.rstrip("/") + path).st_mode) else FILE
+        is_link = stat.S_ISLNK(os.lstat(f"{_resolved(root, folder)}/{name}").st_mode)
+        is_directory = stat.S_ISDIR(os.stat(_resolved(root, path)).st_mode)
     except PermissionError:
-        return DIRECTORY if used_as_directory else FILE
-    except (OSError, ValueError):
         return None
+    except (OSError, ValueError):
+        return PathFacts(None, is_link)
+    return PathFacts(DIRECTORY if is_directory else FILE, is_link)
+
+
+def awk_under(root: str) -> Awk | None:
+    program = os.path.basename(_resolved(root.rstrip("/"), "/usr/bin/awk"))
+    known: dict[str, Awk] = {"gawk": "gawk", "busybox": "gawk", "mawk": "mawk"}
+    return known.get(program)
 
 
 def number_of(kind: NameKind, name: str) -> int | None:
     with suppress(KeyError, OSError, ValueError):
-        if kind == "user":
-            return pwd.getpwnam(name).pw_uid
-        if kind == "group":
-            return grp.getgrnam(name).gr_gid
-        number = ctypes.CDLL("libaudit.so.1").audit_name_to_msg_type(os.fsencode(name))
-        return int(number) if number > 0 else None
+        return pwd.getpwnam(name).pw_uid if kind == "user" else grp.getgrnam(name).gr_gid
     return None
+
+
+@cache
+def ids_under(root: str, kind: NameKind) -> dict[str, int]:
+    """Those in its files. A directory service may know more."""
+    with suppress(OSError):
+        file = _resolved(root.rstrip("/"), "/etc/passwd" if kind == "user" else "/etc/group")
+        rows = re.findall(r"(?m)^([^:\n]+):[^:\n]*:([0-9]{1,9}):", Path(file).read_text("latin-1"))
+        return {name: int(number) for name, number in rows[::-1]}
+    return {}

@@ -21,7 +21,8 @@ from auditlens.analysis.gate.decision import LOCKED
 from auditlens.analysis.inputs import read_input
 from auditlens.analysis.loading import Load, most_changes
 from auditlens.analysis.rules.lock import split_at_lock
-from auditlens.analysis.rules.ruleset import MAX_BYTES, RuleSet
+from auditlens.analysis.rules.ruleset import RuleSet
+from auditlens.analysis.rules.source import MAX_BYTES
 from auditlens.gate import Gate
 from auditlens.host import checks, netlink, symbols
 from auditlens.host.recording_lock import recording_lock
@@ -118,7 +119,7 @@ def rehearse(rules: RuleSet, chosen_geometry: Mapping[str, int]) -> Load:
     load.entries = sum(rule.on_exit_list for rule in on_exit)
     load.locked = rules.settings.get("-e") == "2"
     for line in rules.lines:
-        if line.command.problem:
+        if line.problem:
             load.errors = load.errors or not (line.tolerated and "-c" not in rules.settings)
             load.messages.append(f"{line.place}: {line.complaint}")
     gate = Gate()

@@ -14,6 +14,7 @@ from auditlens.analysis.loading import Load
 from auditlens.analysis.quotas import plan_layout
 from auditlens.analysis.room import KernelTraits, competition
 from auditlens.analysis.rules.lock import SplitFile
+from auditlens.analysis.rules.text import format_rule
 from auditlens.analysis.skew import Skew, analyse_layout
 from auditlens.gate import Gate
 from auditlens.host import netlink
@@ -43,6 +44,7 @@ def _read_layout(reader: CheckedLists, geometry: Geometry) -> Skew:
         [address for address, _ in entries],
         geometry,
         reader.struct_offsets,
+        [format_rule(rule, platform.machine()) for _, rule in entries],
         masks=[rule.mask for _, rule in entries],
         competitors={**reader.competitors(len(entries)), "tasks": None},
         release=platform.release(),

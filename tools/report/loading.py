@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from auditlens.analysis.loading import Load
-from auditlens.analysis.skew import Skew
+from auditlens.analysis.skew import Skew, how_to_cure
 from auditlens.report.text import paragraph, plural
 
 
@@ -43,7 +43,7 @@ def _outcome(load: Load) -> list[str]:
             f" {_judged(load.before)} before they were placed."
         )
         if load.entries > load.after.total_room:
-            sentences.append(f"The cache has room for {load.after.total_room}: shorten the list.")
+            sentences.append(how_to_cure(load.after, load.locked))
     records = plural(load.config_change_records, "CONFIG_CHANGE record")
     return [*sentences, f"This added {records} to those of a plain load."]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from auditlens.analysis.skew import Skew, how_to_cure
+from auditlens.analysis.skew import Skew, how_to_cure, what_to_do_about_length
 from auditlens.report.text import paragraph, plural, shorten
 
 BAR_CELLS = 60
@@ -20,7 +20,7 @@ def verdict_sentence(skew: Skew) -> str:
     if skew.verdict == "over-capacity":
         return (
             f"The list is too long for the cache: {skew.entries:,} entries, and room for "
-            f"{skew.capacity}. It overflows on every boot. Shorten the list: no layout can fit."
+            f"{skew.capacity}. It overflows on every boot. {what_to_do_about_length(skew)}"
         )
     misses, cure = f"{skew.expected_misses:.1f}", how_to_cure(skew, skew.locked)
     if skew.verdict == "overflow":

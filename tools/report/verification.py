@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import errno
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from auditlens.analysis.rules import calls
 from auditlens.analysis.rules.auditctl import version_text
 from auditlens.analysis.rules.calls import Call
 from auditlens.analysis.rules.event import Event, values_of
@@ -13,7 +14,13 @@ from auditlens.analysis.rules.host import RuleHost
 from auditlens.analysis.rules.model import Field
 from auditlens.analysis.rules.steps import Outcome
 from auditlens.analysis.rules.text import format_condition
-from auditlens.analysis.rules.verdict import LabResult, TrialEvent, Verification, VerifyVerdict
+from auditlens.analysis.rules.verdict import (
+    Difference,
+    LabResult,
+    TrialEvent,
+    Verification,
+    VerifyVerdict,
+)
 from auditlens.report.rules import assumption_lines
 from auditlens.report.text import Right, number, paragraph, shorten, table
 
@@ -21,27 +28,37 @@ SHOWN = 8
 _OPENINGS: dict[VerifyVerdict, str] = {
     "equivalent": "Equivalent: the two log the same events with the same keys.",
     "different": "Different: the two do not log the same.",
-    "unknown": "Unknown: no difference was found, but one cannot be ruled out.",
+    "unknown": "Unknown: they may log the same, but that is not proven for every host.",
 }
 
 
-def _conditions(event: Event) -> list[str]:
+ASSUMED = (
+    f"The kernel is Linux {calls.VALID_KERNELS}, and has no rules before either set loads. A single"
+    " file is loaded by `auditctl -R`."
+)
+
+
+def _conditions(event: Event, names: Mapping[int, str]) -> list[str]:
+    """An id that stands in for a name shows as that name."""
     return [
-        format_condition(Field(name, "=", value))
-        for name, value in values_of(event).items()
-        if value is not None
+        format_condition(
+            Field(key, "=", names.get(value, value) if isinstance(value, int) else value)
+        )
+        for key, value in values_of(event).items()
+        if value is not None and key != "in_class"
     ]
 
 
-def _described(call: Call, event: Event, machine: str) -> str:
-    return " with ".join(filter(None, [call.label(machine), " ".join(_conditions(event))]))
+def _described(call: Call, event: Event, machine: str, names: Mapping[int, str]) -> str:
+    return " with ".join(filter(None, [call.label(machine), " ".join(_conditions(event, names))]))
 
 
 def _outcome(outcome: Outcome) -> str:
     if not outcome.place:
         return "not logged: no rule matches"
-    key = f" with key {outcome.key}" if outcome.key else ""
-    return f"{'logged' if outcome.logged else 'not logged'}{key}, by {outcome.place}"
+    keys = f" with {'keys' if outcome.keys[1:] else 'key'} {' and '.join(outcome.keys)}"
+    logged = "logged" if outcome.logged else "not logged"
+    return f"{logged}{keys if outcome.keys else ''}, by {outcome.place}"
 
 
 def _logged(event: TrialEvent, machine: str) -> str:
@@ -60,7 +77,11 @@ def _lab_json(lab: LabResult, machine: str) -> dict[str, Any]:
         "calls": trial.calls,
         "events": trial.events,
         "mismatches": [
-            {"call": _described(*m.case, machine), "only_old": m.only_old, "only_new": m.only_new}
+            {
+                "call": _described(*m.case, machine, {}),
+                "only_old": m.only_old,
+                "only_new": m.only_new,
+            }
             for m in trial.mismatches
         ],
         "exercised": [line.place for line in trial.exercised],
@@ -72,21 +93,27 @@ def _lab_json(lab: LabResult, machine: str) -> dict[str, Any]:
 
 
 def verification_json(check: Verification, host: RuleHost) -> dict[str, Any]:
+    def outcome(found: Outcome) -> dict[str, Any]:
+        return {**found._asdict(), "key": ",".join(found.keys) or None}
+
+    def difference(found: Difference) -> dict[str, Any]:
+        return {
+            "syscall": found.call.name(host.machine),
+            "abi": found.call.abi(host.machine),
+            "event": _conditions(found.event, check.names),
+            "old": outcome(found.old),
+            "new": outcome(found.new),
+        }
+
     return {
         "verdict": check.verdict,
-        "differences": [
-            {
-                "syscall": d.call.name(host.machine),
-                "abi": d.call.abi(host.machine),
-                "event": _conditions(d.event),
-                "old": d.old._asdict(),
-                "new": d.new._asdict(),
-            }
-            for d in check.differences
-        ],
+        "differences": list(map(difference, check.differences)),
+        "settings": [setting._asdict() for setting in check.settings],
         "doubts": check.doubts,
-        "caveats": check.caveats,
-        "assumptions": host.assumptions,
+        "suspects": list(map(difference, check.suspects)),
+        "given_up": [loss._asdict() for loss in check.given_up],
+        "caveats": check.notes,
+        "assumptions": [*host.assumptions, ASSUMED],
         "lab": check.lab and _lab_json(check.lab, host.machine),
     }
 
@@ -105,7 +132,7 @@ def _lab_lines(lab: LabResult, machine: str) -> Iterator[str]:
         "rules that can match."
     )
     for mismatch in trial.mismatches[:SHOWN]:
-        yield f"  {_described(*mismatch.case, machine)}"
+        yield f"  {_described(*mismatch.case, machine, {})}"
         for side, events in (("old", mismatch.only_old), ("new", mismatch.only_new)):
             yield from (f"    only {side}: {_logged(event, machine)}" for event in events[:2])
     yield from (
@@ -136,13 +163,43 @@ def _lab_lines(lab: LabResult, machine: str) -> Iterator[str]:
     )
 
 
+def _opening(check: Verification) -> str:
+    if check.verdict == "equivalent" and check.given_up:
+        sides = {loss.side for loss in check.given_up}
+        who = "each set" if len(sides) > 1 else f"the {sides.pop()} set"
+        return f"Equivalent, except that {who} gives up records that accompany kernel events."
+    if check.settings and not check.differences:
+        return "Different: the two do not have the same settings."
+    return _OPENINGS[check.verdict]
+
+
+def _event_lines(found: Difference, machine: str, names: Mapping[int, str]) -> list[str]:
+    return [
+        "",
+        f"  {_described(found.call, found.event, machine, names)}",
+        f"    old: {_outcome(found.old)}",
+        f"    new: {_outcome(found.new)}",
+    ]
+
+
+def _setting(option: str, value: str | None) -> str:
+    return "leaves it as it is" if value is None else f"{option} {value}".strip()
+
+
 def verification_lines(check: Verification, host: RuleHost) -> Iterator[str]:
-    yield _OPENINGS[check.verdict]
+    yield _opening(check)
+    for option, old, new in check.settings:
+        yield from ("", f"  the setting {option} (--ignore-settings leaves these out)")
+        yield from (f"    old: {_setting(option, old)}", f"    new: {_setting(option, new)}")
     for found in check.differences:
-        yield from ("", f"  {_described(found.call, found.event, host.machine)}")
-        yield from (f"    old: {_outcome(found.old)}", f"    new: {_outcome(found.new)}")
-    for note in (*(f"Undecided: {doubt}." for doubt in check.doubts), *check.caveats):
+        yield from _event_lines(found, host.machine, check.names)
+    for doubt in check.doubts:
+        yield from ("", *paragraph(f"Undecided: {doubt}."))
+    if check.suspects and not check.differences:
+        yield from ("", "For example, on some hosts:")
+        yield from _event_lines(check.suspects[0], host.machine, check.names)[1:]
+    for note in check.notes:
         yield from ("", *paragraph(note))
     if check.lab:
         yield from ("", *_lab_lines(check.lab, host.machine))
-    yield from assumption_lines(host)
+    yield from assumption_lines(host, ASSUMED)

@@ -9,8 +9,9 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from auditlens.analysis.rules.host import DIRECTORY
-from auditlens.analysis.rules.model import Field
-from auditlens.analysis.rules.ruleset import Line, RuleSet
+from auditlens.analysis.rules.line import Line
+from auditlens.analysis.rules.model import Field, Rule
+from auditlens.analysis.rules.ruleset import RuleSet
 from auditlens.analysis.rules.spelling import spell
 from auditlens.analysis.rules.values import USERS
 from auditlens.lab.trial.stage import Scene
@@ -22,7 +23,9 @@ _FAILING_LINE = "--this-line-fails"
 
 def _add_path(scene: Scene, field: Field, rules: RuleSet) -> None:
     path = posixpath.normpath(str(field.value))
-    if field.name == "dir" or (field.name == "path" and rules.host.kind(path, False) == DIRECTORY):
+    facts = rules.host.facts(path)
+    is_directory = facts.kind == DIRECTORY if facts else path in rules.host.directories
+    if field.name == "dir" or (field.name == "path" and is_directory):
         scene["directories"].append(path)
     else:
         scene["programs" if field.name == "exe" else "files"].append(path)
@@ -40,13 +43,15 @@ def scene_for(sets: Sequence[RuleSet]) -> Scene:
     }
     for rules in sets:
         for command in (line.command for line in rules.lines):
-            lacking = command.problem.code if command.problem else None
+            lacking = {need.kind for need, is_there in command.needs.items() if is_there is False}
             for field in command.rule.fields if command.rule else ():
-                if field.name in ("path", "dir", "exe") and lacking != "missing-path":
+                if field.name in ("path", "dir", "exe") and "directory" not in lacking:
                     _add_path(scene, field, rules)
-                elif field in command.id_names and lacking != "unknown-name":
+                elif field in command.id_names and not (
+                    field.is_stand_in and lacking - {"directory"}
+                ):
                     ids = scene["users"] if field.name in USERS else scene["groups"]
-                    ids[command.id_names[field]] = int(field.value)
+                    ids[command.id_names[field]] = int(field.concrete.value)
     scene["directories"] = sorted(set(scene["directories"]))
     return scene
 
@@ -55,12 +60,13 @@ def loadable_text(rules: RuleSet) -> str:
     """Line n + 2 of the result stands for rules.lines[n]."""
 
     def text(line: Line) -> str:
-        locked = line.command.problem and line.command.problem.code == "locked"
+        locked = line.problem and line.problem.code == "locked"
         if locked or _SETTING.match(line.text):
-            return _FAILING_LINE if line.command.problem else "#"
+            return _FAILING_LINE if line.problem else "#"
         return line.text
 
-    return "\n".join(["-i" if rules.host.keep_going else "#", *map(text, rules.lines), ""])
+    going_on = rules.host.keep_going or rules.source.loader == "auditbeat"
+    return "\n".join(["-i" if going_on else "#", *map(text, rules.lines), ""])
 
 
 def traced_text(rules: RuleSet) -> str:
@@ -72,7 +78,14 @@ def traced_text(rules: RuleSet) -> str:
                 *(f for f in line.rule.fields if f.name != "key"),
                 Field("key", "=", str(number)),
             )
-            lines.append(spell(replace(line.rule, action="always", fields=fields), rules.host, {}))
+            lines.append(
+                spell(replace(line.rule, action="always", fields=fields), rules.host.machine, {})
+            )
         elif line.rule.list == "task":
             lines.append(line.text)
     return "\n".join([*lines, ""])
+
+
+def staged_rules(rules: RuleSet) -> list[Rule]:
+    """What the guest should list, where each name has the id that the scene gave it."""
+    return [replace(rule, fields=tuple(f.concrete for f in rule.fields)) for rule in rules.rules]

@@ -23,7 +23,7 @@ from auditlens.analysis.rules.workload import can_match, derive_cases
 from auditlens.bench.workloads import WORKLOADS
 from auditlens.lab.guest import Guest
 from auditlens.lab.machine import Machine
-from auditlens.lab.trial.plan import loadable_text, scene_for, traced_text
+from auditlens.lab.trial.plan import loadable_text, scene_for, staged_rules, traced_text
 from auditlens.lab.trial.recipes import action_for
 from auditlens.lab.trial.stage import Action, Scene
 
@@ -111,7 +111,11 @@ def compare_events(
         ],
         [line for line in old.loaded if line in won],
         [line for line in can_match(old) if line not in won],
-        [rules.name for rules, done in ((old, before), (new, after)) if rules.rules != done.loaded],
+        [
+            rules.name
+            for rules, done in ((old, before), (new, after))
+            if staged_rules(rules) != done.loaded
+        ],
     )
 
 
@@ -130,6 +134,8 @@ def machine_for(rules: RuleSet, kernel: str, userland: str | None) -> Machine:
 
 def try_both(guest: Guest, old: RuleSet, new: RuleSet, check: Verification) -> LabResult:
     """The events in which the static check found a difference are tried too."""
-    trial = compare_events(guest, old, new, [(d.call, d.event) for d in check.differences])
+    trial = compare_events(
+        guest, old, new, [(d.call, d.event) for d in check.differences + check.suspects]
+    )
     kernel = guest.check("uname -r").strip()
     return LabResult(kernel, auditctl_version(guest), trial, *measure_costs(guest, [old, new]))

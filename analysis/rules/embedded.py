@@ -1,0 +1,122 @@
+"""Rules inside YAML: the configuration of Auditbeat or go-audit, and OpenShift's MachineConfig."""
+
+from __future__ import annotations
+
+import base64
+import gzip
+import io
+import posixpath
+import re
+import zlib
+from collections.abc import Iterator
+from urllib.parse import unquote_to_bytes
+
+import yaml
+from yaml import MappingNode, Node, ScalarNode, SequenceNode
+
+from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.rules.augenrules import is_rule_file, version_order
+from auditlens.analysis.rules.source import MAX_BYTES, Part, Source
+
+MAX_YAML_BYTES = 1 << 20
+Mapping = dict[str, Node]
+
+
+def _entries(node: Node | None) -> Mapping:
+    pairs = node.value if isinstance(node, MappingNode) else ()
+    return {key.value: value for key, value in pairs if isinstance(key, ScalarNode)}
+
+
+def _text(node: Node | None) -> str:
+    return str(node.value) if isinstance(node, ScalarNode) else ""
+
+
+def _mappings(documents: list[Node]) -> Iterator[Mapping]:
+    """All of them, in the order of the file. An alias does not make one count twice."""
+    waiting, seen = documents[::-1], set()
+    while waiting:
+        if id(node := waiting.pop()) in seen:
+            continue
+        seen.add(id(node))
+        if isinstance(node, MappingNode):
+            yield (entries := _entries(node))
+            waiting += reversed(entries.values())
+        elif isinstance(node, SequenceNode):
+            waiting += reversed(node.value)
+
+
+def _part(name: str, node: Node, text: str) -> Part:
+    is_block = isinstance(node, ScalarNode) and node.style in ("|", ">")
+    return Part(name, text, node.start_mark.line + 1 + is_block)
+
+
+def _as_auditctl_would_read(line: str) -> str:
+    """Auditbeat splits at any blank, and takes a comma in a key for two keys."""
+    line = " ".join(line.split())
+    return re.sub(r" -k (\S+)", lambda found: f" -k {found[1].replace(',', ' -k ')}", line)
+
+
+def _auditbeat(name: str, modules: list[Mapping]) -> Source:
+    parts = []
+    for node in (module["audit_rules"] for module in modules if "audit_rules" in module):
+        lines = map(_as_auditctl_would_read, _text(node).split("\n"))
+        parts.append(_part(name, node, "\n".join(lines)))
+    elsewhere = f"{name} loads more rules by audit_rule_files, and those were not read"
+    left_out = [elsewhere] if any("audit_rule_files" in module for module in modules) else []
+    if not parts:
+        raise AuditlensError(f"{name} has no audit_rules", "name the files of its audit_rule_files")
+    return Source(name, tuple(parts), "auditbeat", left_out=tuple(left_out))
+
+
+def _contents(contents: Mapping, where: str) -> str:
+    if "inline" in contents:  # as Butane has it
+        return _text(contents["inline"])
+    kind, comma, payload = _text(contents.get("source")).partition(",")
+    if not (kind.startswith("data:") and comma):
+        raise AuditlensError(f"{where} is not inside the file", "fetch it, and name that copy")
+    data = unquote_to_bytes(payload)
+    try:
+        data = base64.b64decode(data) if kind.endswith(";base64") else data
+        if _text(contents.get("compression")) == "gzip":
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
+    except (ValueError, OSError, EOFError, zlib.error) as error:
+        raise AuditlensError(f"{where} cannot be decoded: {error}") from error
+    return data.decode(errors="surrogateescape")
+
+
+def _machine_config(name: str, files: list[Mapping]) -> Source:
+    parts, size = {}, 0  # by name, since a later file replaces an earlier one
+    for file in files:
+        where = f"{name}:{_text(file['path'])}"
+        parts[where] = Part(where, _contents(_entries(file["contents"]), where))
+        if (size := size + len(parts[where].text)) > MAX_BYTES:
+            raise AuditlensError(f"{name} holds more than the limit of {MAX_BYTES >> 20} MiB")
+    ordered = tuple(parts[where] for where in sorted(parts, key=version_order))
+    return Source(name, ordered, "augenrules")
+
+
+def _is_rules_d_file(entries: Mapping) -> bool:
+    folder, file = posixpath.split(_text(entries.get("path")))
+    return folder == "/etc/audit/rules.d" and is_rule_file(file) and "contents" in entries
+
+
+def read_yaml(name: str, text: str) -> Source:
+    if len(text) > MAX_YAML_BYTES:
+        raise AuditlensError(f"{name} is larger than the limit of 1 MiB for YAML")
+    try:
+        documents = list(yaml.compose_all(text, yaml.SafeLoader))
+    except (yaml.YAMLError, RecursionError) as error:
+        raise AuditlensError(f"{name} is not valid YAML", "", str(error).splitlines()) from error
+    mappings = list(_mappings(documents))
+    if modules := [m for m in mappings if m.keys() & {"audit_rules", "audit_rule_files"}]:
+        return _auditbeat(name, modules)
+    if files := list(filter(_is_rules_d_file, mappings)):
+        return _machine_config(name, files)
+    rules = _entries(documents[0]).get("rules") if documents else None
+    if isinstance(rules, SequenceNode) and all(isinstance(n, ScalarNode) for n in rules.value):
+        # go-audit clears the rules, and then runs auditctl for each line until one fails.
+        parts = (_part(name, node, " ".join(_text(node).split())) for node in rules.value)
+        return Source(name, tuple(parts))
+    raise AuditlensError(
+        f"{name} is YAML, but holds no rules of Auditbeat, go-audit or a MachineConfig"
+    )

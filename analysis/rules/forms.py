@@ -1,0 +1,97 @@
+"""Finding the rules in whatever a user names: a file in one of several forms, or a folder."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.inputs import input_name, read_input
+from auditlens.analysis.rules import listings
+from auditlens.analysis.rules.augenrules import is_rule_file, version_order
+from auditlens.analysis.rules.source import MAX_BYTES, Part, Source, rows_of
+
+SOS_LISTING = "sos_commands/auditd/auditctl_-l"
+_INSIDE_A_REPORT = ("etc/audit/rules.d", "etc/audit/audit.rules", SOS_LISTING)
+_YAML = re.compile(
+    r"^[ -]*(audit_rules|audit_rule_files|rules|kind|variant|apiVersion|auditbeat[.\w]*):(\s|$)",
+    re.MULTILINE,
+)
+_TEMPLATES = {
+    "a Jinja or Go template": re.compile(r"\{\{|\{%"),
+    "an ERB or EPP template": re.compile(r"<%"),
+    "a template with ${...} variables": re.compile(r"\$\{"),
+}
+
+
+def _refuse_a_template(part: Part) -> None:
+    """A mark in a comment does not count: such a file loads as it is."""
+    for row in rows_of(part):
+        for kind, mark in _TEMPLATES.items():
+            if mark.search(row.text) and not row.text.lstrip().startswith("#"):
+                raise AuditlensError(
+                    f"{part.name} is {kind} (line {row.number})",
+                    "render it first, or read the rules from a host that it was deployed to",
+                )
+
+
+def _from_yaml(name: str, text: str) -> Source:
+    from auditlens.analysis.rules.embedded import read_yaml  # nothing else needs its library
+
+    try:
+        return read_yaml(name, text)
+    except AuditlensError:
+        _refuse_a_template(Part(name, text))
+        raise
+
+
+def source_of_text(text: str, name: str) -> Source:
+    had_cr = "\r\n" in text or ("\r" in text and "\n" not in text)
+    if had_cr:
+        text = text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
+    if _YAML.search(text.removeprefix("\ufeff")):
+        return _from_yaml(name, text)
+    lines = listings.tidied(text.split("\n"))
+    listed = not name.endswith(".rules") and listings.is_listing(lines)
+    return Source(name, (Part(name, "\n".join(lines)),), listed=listed, had_cr=had_cr)
+
+
+def _folder(folder: Path) -> Source:
+    """augenrules complains of a folder or a broken link with a rule file's name, and goes on."""
+    files = [str(file) for file in folder.iterdir() if is_rule_file(file.name) and file.is_file()]
+    if not files:
+        raise AuditlensError(f"{folder} has no *.rules files")
+    parts, left = [], MAX_BYTES
+    for file in sorted(files, key=version_order):
+        parts.append(Part(file, read_input(file, MAX_BYTES, verbatim=True)))
+        if (left := left - len(parts[-1].text)) < 0:
+            raise AuditlensError(f"{folder} is larger than the limit of {MAX_BYTES >> 20} MiB")
+    return Source(str(folder), tuple(parts), "augenrules")
+
+
+def read_as_it_loads(path: Path) -> Source:
+    """For `rules load`, which hands a file to auditctl as it is, whatever its form."""
+    if path.is_dir():
+        return _folder(path)
+    return Source(str(path), (Part(str(path), read_input(path, MAX_BYTES, verbatim=True)),))
+
+
+def inside_report(path: str | Path) -> Path | None:
+    """Where an unpacked sosreport, or any other copy of a host's root, has its rules."""
+    places = (Path(path, place) for place in _INSIDE_A_REPORT)
+    return next((p for p in places if p.is_file() or any(p.glob("*.rules"))), None)
+
+
+def read_source(path: str | Path) -> Source:
+    """A file, "-" for standard input, a rules.d folder, or an unpacked sosreport."""
+    try:
+        path = inside_report(path) or path
+        if Path(path).is_dir():
+            source = _folder(Path(path))
+        else:
+            source = source_of_text(read_input(path, MAX_BYTES, verbatim=True), input_name(path))
+    except OSError as error:
+        raise AuditlensError(f"cannot read {path}: {error.strerror}", "run with sudo") from error
+    for part in source.parts:
+        _refuse_a_template(part)
+    return source

@@ -1,0 +1,48 @@
+"""Rule text before any host has read it, and the program that is to load it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from auditlens.analysis.rules.paths import spelled_as_directories
+
+MAX_BYTES, MAX_COMMANDS = 8 << 20, 20_000
+
+Loader = Literal["auditctl", "augenrules", "auditbeat"]
+
+
+class Part(NamedTuple):
+    """A file, or a stretch of rules inside one."""
+
+    name: str  # as messages show it
+    text: str
+    first_line: int = 1
+
+
+class Row(NamedTuple):
+    """A line as auditctl gets it."""
+
+    file: str
+    number: int
+    text: str
+    joined_to: str | None = None  # the next file, if this one lacks its last newline
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    parts: tuple[Part, ...]
+    loader: Loader = "auditctl"
+    listed: bool = False  # `auditctl -l` printed it, so it has no settings
+    had_cr: bool = False  # in a single file, whose line ends are now LF
+    left_out: tuple[str, ...] = ()  # sentences on rules that it refers to, and does not hold
+
+    @property
+    def directories(self) -> frozenset[str]:
+        return spelled_as_directories(row for part in self.parts for row in part.text.split("\n"))
+
+
+def rows_of(part: Part) -> list[Row]:
+    texts = part.text.removesuffix("\n").split("\n") if part.text else []
+    return [Row(part.name, number, text) for number, text in enumerate(texts, part.first_line)]
