@@ -14,6 +14,7 @@ WHEEL_NEEDS := dpkg-dev:dpkg-source \
 UNIT_NEEDS := bpftool:/usr/sbin/bpftool
 TEST_NEEDS := $(WHEEL_NEEDS) e2fsprogs:/sbin/mke2fs \
 	chromium:chromium linux-perf:perf qemu-system-arm:qemu-system-aarch64 \
+	openscap-scanner:oscap ssg-nondebian:/usr/share/xml/scap/ssg/content/ssg-rhel9-oval.xml \
 	gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc \
 	libc6-dev-arm64-cross:/usr/aarch64-linux-gnu/include/stdio.h
 NATIVE := $(wildcard bpf/*.c bpf/*.h bpf/*/*.h tools/*/*.[ch] packaging/*)

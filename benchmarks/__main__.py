@@ -14,6 +14,7 @@ BENCHMARKS = (
     "report",
     "top",
     "rules",
+    "gain",
     "oneliners",
     "backends",
     "verdict",

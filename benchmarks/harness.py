@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import subprocess
 import sys
 import time
@@ -19,6 +20,8 @@ from auditlens.lab.guest import Guest
 
 Case = TypeVar("Case")
 FIXTURES = Path(__file__).parents[1] / "tests" / "fixtures"
+# Rule sets and jobs that are not part of the project; docs/accuracy.md says where they are from.
+SHARED = Path(os.environ.get("SHARED", Path(__file__).parents[2] / "shared"))
 LOOP = "/opt/auditlens/bench/bin/x86_64/loop"
 
 

@@ -6,6 +6,7 @@ Version = tuple[int, ...]
 OLDEST, NEWEST = (2, 8), (4, 2, 1)  # an unknown auditctl is taken to lie between these
 LONGEST_LINE = 6142
 
+MORE_FIELDS = (3, 0)  # saddr_fam, exe with !=, exe on the exclude list, and two long options
 IO_URING_AND_ANY_CASE = (3, 1)  # the io_uring list, names of lists in any case, more exclude fields
 STRIPS_CR = (3, 1, 1)  # augenrules does; `auditctl -R` never has
 PERM_ADDS_CALLS = (3, 1, 3)

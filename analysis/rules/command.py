@@ -29,6 +29,7 @@ _SETTINGS = {
     "-f": "[012]",
     **dict.fromkeys(("-b", "-r", "--backlog_wait_time"), "[0-9].*"),
 }
+_NEW_OPTIONS = ("--signal", "--reset_backlog_wait_time_actual")
 Verb = Literal["control", "add", "prepend", "delete", "clear", "invalid"]
 ErrorCode = Literal[
     "syntax",
@@ -135,6 +136,8 @@ class _Reader:
             )
         if name == "io_uring" and not self._since(auditctl.IO_URING_AND_ANY_CASE):
             raise Rejected("the io_uring list needs auditctl 3.1")
+        if name == "io_uring":
+            self._depends_on("the kernel is older than 5.16, and has no io_uring list")
         self._start(option, name, "always" if action == "always" else "never")
 
     def _is_directory(self, path: str, has_slash: bool) -> bool:
@@ -191,6 +194,9 @@ class _Reader:
             and not self._since(auditctl.IO_URING_AND_ANY_CASE)
         ):
             raise Rejected(f"the exclude list does not take {new.name}")
+        is_new_use_of_exe = new.name == "exe" and (new.op == "!=" or self.list == "exclude")
+        if (new.name == "saddr_fam" or is_new_use_of_exe) and not self._since(auditctl.MORE_FIELDS):
+            raise Rejected(f"this use of {new.name} needs auditctl 3.0")
         if new.name in _ONCE and _ONCE[new.name] in (_ONCE.get(f.name) for f in self.fields):
             raise Rejected("a rule takes one exe, and one of path, dir and inode")
         if len(self.fields) >= _MOST_FIELDS:
@@ -249,10 +255,25 @@ class _Reader:
             self.command.keys.append(text)
         elif option == "-D":
             self.command.verb, self.command.clears = "clear", text
-        elif re.fullmatch(_SETTINGS.get(option, ".*"), text):
-            self.command.settings[option] = text
         else:
+            self._setting(option, text)
+
+    def _setting(self, option: str, text: str) -> None:
+        if not re.fullmatch(_SETTINGS.get(option, ".*"), text):
             raise Rejected(f"{text!r} is not a value for {option}")
+        if option in _NEW_OPTIONS and not self._since(auditctl.MORE_FIELDS):
+            raise Rejected(f"{option} needs auditctl 3.0")
+        if option == "--backlog_wait_time":
+            # The kernel takes ten minutes at most, and has from 100 to 1,000 ticks a second.
+            ticks = values.integer(text) or 0
+            if ticks > 600 * 1000:
+                raise Rejected(f"no kernel waits for as many as {ticks:,} ticks")
+            if ticks > 600 * 100:
+                self._depends_on(f"{ticks:,} ticks are more than ten minutes")
+        self.command.settings[option] = text
+
+    def _depends_on(self, circumstance: str) -> None:
+        self.command.needs[Need("circumstance", circumstance)] = None
 
     def _note_directories(self) -> None:
         for name, _, path in self.fields:

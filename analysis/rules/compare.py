@@ -149,14 +149,19 @@ def _setting(rules: RuleSet, option: str) -> str | None:
     return str(values.integer(value)) if value and option in _NUMBERS else value
 
 
+def changed_settings(old: RuleSet, new: RuleSet) -> list[ChangedSetting]:
+    both = (
+        ChangedSetting(option, _setting(old, option), _setting(new, option)) for option in _SETTINGS
+    )
+    return [setting for setting in both if setting.old != setting.new]
+
+
 def compare(
     old: RuleSet, new: RuleSet, work: Work, result: Verification | None = None
 ) -> Verification:
     """Raises OutOfWork at the limit. What was found by then is in `result`."""
     result = result or Verification()
-    for option in _SETTINGS:
-        if (before := _setting(old, option)) != (after := _setting(new, option)):
-            result.settings.append(ChangedSetting(option, before, after))
+    result.settings = changed_settings(old, new)
     for name in _OTHER_LISTS:
         if _other_list(old, name) != _other_list(new, name):
             result.doubts.append(

@@ -9,10 +9,10 @@ from typing import Any
 from auditlens.analysis import syscalls
 from auditlens.analysis.guards import NEAR_THE_HEAD, guarded_calls
 from auditlens.analysis.rules import price
-from auditlens.analysis.rules.calls import Call
+from auditlens.analysis.rules.calls import WRITES, Call, named
 from auditlens.analysis.rules.event import Event
 from auditlens.analysis.rules.match import matches
-from auditlens.analysis.rules.model import Rule
+from auditlens.analysis.rules.model import UNSET, Rule
 from auditlens.analysis.rules.text import format_rule
 
 USUAL = ("getpid", "read", "write", "futex", "mmap", "ioctl", "newfstatat", "openat", "execve")
@@ -44,17 +44,21 @@ class ListCost:
         head = [format_rule(rule, machine) for rule in self.exit_list[:NEAR_THE_HEAD]]
         self.guarded = guarded_calls(head)
 
-    def of(self, call: Call) -> CallCost:
+    def of(self, call: Call, short_write_by_a_daemon: bool = True) -> CallCost:
+        """A fast guard covers some writes only. By default, a write is the one that it covers last."""
         # Most calls name nothing that is watched.
         event = Event(arch=syscalls.ABI_CODES[call.abi(self.machine)], file=None)
+        is_write = short_write_by_a_daemon and call.bit & named(WRITES, self.machine)
+        for_guards = event | Event(exit=1, success=1, auid=UNSET) if is_write else event
         walked = evaluated = instructions = 0
         for rule in () if self.hidden else self.exit_list:
             walked += 1
             instructions += price.STEP
             if rule.covers(call.number):
                 evaluated += 1
-                instructions += price.evaluation_price(rule, event)
-                if matches(rule, event):
+                seen = for_guards if rule.action == "never" else event
+                instructions += price.evaluation_price(rule, seen)
+                if matches(rule, seen):
                     break
         return CallCost(
             call.name(self.machine), *call, walked, evaluated, instructions, self.rates.get(call)

@@ -7,6 +7,7 @@ from typing import Literal, get_args
 
 from auditlens.analysis.rules.command import ErrorCode
 from auditlens.analysis.rules.line import Line
+from auditlens.analysis.rules.ruleset import RuleSet
 
 WarningCode = Literal[  # the gravest first
     "logs-nothing",
@@ -46,3 +47,11 @@ def in_file(
 
 def at(line: Line, code: ErrorCode | WarningCode, message: str) -> Diagnostic:
     return in_file(line.file, line.number, code, message)
+
+
+def at_setting(rules: RuleSet, option: str, code: WarningCode, message: str) -> Diagnostic:
+    """At the line that gives the option its last value, if a line does."""
+    for line in reversed(rules.lines):
+        if line.command.settings.get(option) == rules.settings[option]:
+            return at(line, code, message)
+    return in_file(rules.name, None, code, message)

@@ -37,18 +37,6 @@ def name_for(source: Source) -> str:
     return next((name for name in _NAMES if version_order(name) < first), _NAMES[0])
 
 
-def in_a_folder(source: Source) -> Source:
-    """For a drop-in, a single file must lie in rules.d, where its -D is moved to the top."""
-    if source.loader != "auditctl":
-        return source
-    # Each part ends its last line, since go-audit's are lines of their own.
-    ended = (
-        Part("rules.d/" + "_".join(p.name.split()), p.text + "\n", p.first_line)
-        for p in source.parts
-    )
-    return replace(source, parts=tuple(ended), loader="augenrules")
-
-
 def with_drop_in(source: Source, drop_in: Part) -> Source:
     """A drop-in that is not named as a file of the folder goes first."""
     parts = [drop_in, *source.parts]
@@ -87,7 +75,7 @@ def drop_in(
     name: str | None = None,
 ) -> Optimized:
     """`name` is the file's, if it is to go into the folder that the rules came from."""
-    source = in_a_folder(without_drop_in(rules.source))
+    source = without_drop_in(rules.source).in_a_folder()
     old = load(source, rules.host)
     fleet = for_the_fleet(old)
     has_a_walk = any(rule.on_exit_list for rule in old.rules + fleet.rules)

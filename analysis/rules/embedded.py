@@ -20,6 +20,9 @@ from auditlens.analysis.rules.source import MAX_BYTES, Part, Source
 
 MAX_YAML_BYTES = 1 << 20
 Mapping = dict[str, Node]
+# Auditbeat's keys for the kernel's settings, and its words for their values.
+_OPTIONS = {"backlog_limit": "-b", "rate_limit": "-r", "failure_mode": "-f", "immutable": "-e"}
+_VALUES = {"silent": "0", "log": "1", "panic": "2", "false": "1", "true": "2"}
 
 
 def _entries(node: Node | None) -> Mapping:
@@ -57,6 +60,9 @@ def _as_auditctl_would_read(line: str) -> str:
 
 
 def _auditbeat(name: str, modules: list[Mapping]) -> Source:
+    modules = [module for module in modules if _text(module.get("enabled")).lower() != "false"]
+    given = [(o, _text(m[key]).lower()) for m in modules for key, o in _OPTIONS.items() if key in m]
+    settings = tuple((option, _VALUES.get(value, value)) for option, value in given)
     parts = []
     for node in (module["audit_rules"] for module in modules if "audit_rules" in module):
         lines = map(_as_auditctl_would_read, _text(node).split("\n"))
@@ -64,8 +70,11 @@ def _auditbeat(name: str, modules: list[Mapping]) -> Source:
     elsewhere = f"{name} loads more rules by audit_rule_files, and those were not read"
     left_out = [elsewhere] if any("audit_rule_files" in module for module in modules) else []
     if not parts:
-        raise AuditlensError(f"{name} has no audit_rules", "name the files of its audit_rule_files")
-    return Source(name, tuple(parts), "auditbeat", left_out=tuple(left_out))
+        raise AuditlensError(
+            f"{name} has no audit_rules in a module that is enabled",
+            "if it has audit_rule_files, name those",
+        )
+    return Source(name, tuple(parts), "auditbeat", left_out=tuple(left_out), settings=settings)
 
 
 def _contents(contents: Mapping, where: str) -> str:

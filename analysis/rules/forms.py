@@ -51,7 +51,9 @@ def source_of_text(text: str, name: str) -> Source:
         text = text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
     if _YAML.search(text.removeprefix("\ufeff")):
         return _from_yaml(name, text)
-    lines = listings.tidied(text.split("\n"))
+    lines = text.split("\n")
+    had_cr = had_cr and not listings.is_pasted(lines)  # those are the terminal's, not the file's
+    lines = listings.tidied(lines)
     listed = not name.endswith(".rules") and listings.is_listing(lines)
     return Source(name, (Part(name, "\n".join(lines)),), listed=listed, had_cr=had_cr)
 

@@ -110,3 +110,13 @@ def guard_lines(rules: RuleSet, fast: bool, rates: Rates) -> list[str]:
             lines += _lines(free(writes), machine, conditions)
     present: set[Rule | None] = {line.command.rule for line in rules.lines}
     return [text for text in lines if read_command(text, rules.host).rule not in present]
+
+
+def left_unguarded(rules: RuleSet, fast: bool) -> list[str]:
+    """Why the guard lacks one of the calls that it is meant for most of all."""
+    machine, sentences = rules.host.machine, []
+    for name in ("futex", "read", "write") if fast else ("futex",):
+        bit = calls.named(name, machine) & ALL_SYSCALLS
+        if line := next((n for n in rules.lines if calls_it_may_log(n, machine) & bit), None):
+            sentences.append(f"The guard leaves out {name}, which {line.place} can match.")
+    return sentences

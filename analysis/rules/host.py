@@ -26,9 +26,9 @@ class PathFacts(NamedTuple):
 
 
 class Need(NamedTuple):
-    """Something without which a line fails to load."""
+    """Something without which a line fails to load, or a circumstance in which it does."""
 
-    kind: Literal["directory", "user", "group", "difference"]
+    kind: Literal["directory", "user", "group", "circumstance"]
     name: str
 
 

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from auditlens.analysis.rules import calls, values
 from auditlens.analysis.rules.conditions import FIRST_ERROR
-from auditlens.analysis.rules.diagnostic import Diagnostic, at
+from auditlens.analysis.rules.diagnostic import Diagnostic, at, at_setting
 from auditlens.analysis.rules.line import Line
 from auditlens.analysis.rules.model import PERMISSIONS, Field
 from auditlens.analysis.rules.ruleset import RuleSet
@@ -82,6 +82,5 @@ def floods(rules: RuleSet, exit_lines: Sequence[Line]) -> Iterator[Diagnostic]:
     found = [at(line, "flood", reason) for line, reason in reasons if reason]
     yield from found
     if rules.settings.get("-f") == "2" and (ways := list(_ways_to_lose_a_record(rules, found))):
-        line = next(line for line in rules.lines[::-1] if line.command.settings.get("-f") == "2")
         message = f"under -f 2 one lost record panics the kernel, and {'; '.join(ways)}"
-        yield at(line, "panic-risk", message)
+        yield at_setting(rules, "-f", "panic-risk", message)

@@ -13,7 +13,7 @@ from auditlens.analysis.rules.work import Work
 
 
 def _untidy_files(rules: RuleSet) -> Iterator[Diagnostic]:
-    if rules.source.had_cr and not rules.source.listed:
+    if rules.source.had_cr:
         message = "lines end in CR or CR LF; `auditctl -R` takes the CR as part of the last word"
         yield in_file(rules.name, None, "line-ends", message)
     for row in rules.joined:

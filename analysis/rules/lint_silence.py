@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from auditlens.analysis.rules import calls
 from auditlens.analysis.rules.calls import Call
 from auditlens.analysis.rules.cost import hides_every_task
-from auditlens.analysis.rules.diagnostic import Diagnostic, at
+from auditlens.analysis.rules.diagnostic import Diagnostic, at, at_setting
 from auditlens.analysis.rules.guard import calls_it_may_log, is_guard
 from auditlens.analysis.rules.host import RuleHost
 from auditlens.analysis.rules.line import Line
@@ -24,8 +24,7 @@ _NAMES_LISTED = 4
 
 def _everything(rules: RuleSet) -> Iterator[Diagnostic]:
     if rules.settings.get("-e") == "0":
-        line = next(line for line in rules.lines[::-1] if line.command.settings.get("-e") == "0")
-        yield at(line, "logs-nothing", "-e 0 turns audit off")
+        yield at_setting(rules, "-e", "logs-nothing", "-e 0 turns audit off")
     if hides_every_task(rules.rules):
         line = next(line for line in rules.loaded if line.rule.list == "task")
         message = "every new process is hidden from audit, so no rule on syscalls or files logs it"

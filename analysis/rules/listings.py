@@ -28,9 +28,13 @@ def _from_old_form(line: str) -> str:
     return " ".join([f"-a {found[1]}", *arch, *calls, *others])
 
 
+def is_pasted(lines: list[str]) -> bool:
+    return any(map(_ASKS_FOR_RULES.fullmatch, lines))
+
+
 def tidied(lines: list[str]) -> list[str]:
     """Every line keeps its number: a prompt becomes a blank line."""
-    if any(map(_ASKS_FOR_RULES.fullmatch, lines)):
+    if is_pasted(lines):
         lines = [
             "" if _SESSION_LINE.fullmatch(line) and not line.startswith("#") else line.strip()
             for line in lines

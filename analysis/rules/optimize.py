@@ -38,7 +38,7 @@ class Optimized:
         before, after = self.before, self.after
         changes = [
             f"{name} {before.named(name).instructions:,} -> {after.named(name).instructions:,}"
-            for name in ("getpid", "futex", "read", "openat")
+            for name in ("getpid", "futex", "read", "write", "openat")
         ]
         if before.rates:
             old, new = round(before.mean_instructions() or 0), round(after.mean_instructions() or 0)
@@ -119,7 +119,13 @@ def optimize(
         guard = []
     body = body_text(fleet, slots, guard)
     loader = "auditctl" if rules.source.loader == "augenrules" else rules.source.loader
-    written = Source("the output", (Part("the output", body),), loader, rules.source.listed)
+    written = Source(
+        "the output",
+        (Part("the output", body),),
+        loader,
+        rules.source.listed,
+        settings=rules.source.settings,
+    )
     new = load(written, rules.host)
     loaded = {line.text for line in new.loaded}
     guard = [text for text in guard if text in loaded]

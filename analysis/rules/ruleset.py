@@ -99,8 +99,8 @@ def _lacking(line: Line, missing: Container[Need]) -> Problem | None:
     for kind, name in sorted(need for need in line.needs if need in missing):
         if kind == "directory":
             return Problem("missing-path", f"there is no directory {name}")
-        if kind == "difference":
-            return Problem("duplicate", "it repeats an earlier rule")
+        if kind == "circumstance":
+            return Problem("syntax", name)
         return Problem("unknown-name", f"there is no {kind} {name!r}")
     return None
 
@@ -116,6 +116,7 @@ def _run(rules: RuleSet, missing: Container[Need], keep_going: bool = False) -> 
             rules.stop, rules.loaded, rules.settings = line, lists.listing(), dict(lists.settings)
     if not rules.stop:
         rules.loaded, rules.settings = lists.listing(), lists.settings
+    rules.settings.update(rules.source.settings)
     return rules
 
 
@@ -149,7 +150,9 @@ def load(source: Source, host: RuleHost) -> RuleSet:
         order = augenrules.loading_order([line.text for line in lines], host.awk or "gawk")
         lines = [lines[position] for position in order]
     for line, other in lookalikes([line for line in lines if line.command.verb == "add"]):
-        line.needs.add(Need("difference", f"`{line.text}` repeats `{other.text}`"))
+        line.needs.add(
+            Need("circumstance", f"`{line.text}` repeats `{other.text}` (see --user and --file)")
+        )
     rules = RuleSet(source, host, lines, comments, [row for row in rows if row.joined_to])
     return _run(rules, rules.lacking)
 

@@ -18,6 +18,12 @@ from auditlens.analysis.rules.ruleset import RuleSet, load
 from auditlens.analysis.rules.work import Work
 
 _WORK_PER_LINE_READ, _WORK_PER_LINE_RUN = 400, 60
+_SETTLED_BY = {
+    "directory": "--directory",
+    "user": "--user",
+    "group": "--group",
+    "circumstance": "--as-loaded",
+}
 
 
 class Scenario(NamedTuple):
@@ -36,9 +42,23 @@ def _releases(*sets: RuleSet) -> list[Version]:
     return sorted({auditctl.OLDEST}.union(*(rules.turns for rules in sets)), reverse=True)
 
 
+def _is_sorted_otherwise_in_a_folder(rules: RuleSet) -> bool:
+    """augenrules would move a -D up past some rule, or -e 2 down past one."""
+    first_rule = next(
+        (n for n, line in enumerate(rules.lines) if line.command.rule), len(rules.lines)
+    )
+    return rules.source.loader == "auditctl" and any(
+        line.command.clears == "" or (line.problem and line.problem.code == "locked")
+        for line in rules.lines[first_rule:]
+    )
+
+
 def readings(old: RuleSet, new: RuleSet, work: Work) -> Iterator[Scenario]:
     """The sets as given, and then as each other auditctl and awk reads them, if otherwise."""
     yield Scenario(old, new)
+    if any(map(_is_sorted_otherwise_in_a_folder, (old, new))):
+        first, second = (load(rules.source.in_a_folder(), old.host) for rules in (old, new))
+        yield Scenario(first, second, "if augenrules loads them", "naming the folders")
     host, seen = old.host, {(_as_loaded(old), _as_loaded(new))}
     releases = [host.auditctl] if host.auditctl else _releases(old, new)
     by_augenrules = "augenrules" in (old.source.loader, new.source.loader)
@@ -81,7 +101,7 @@ def _shortages(old: RuleSet, new: RuleSet, doubtful: set[Need]) -> Iterator[tupl
     in_old, in_new = _first_failures(old), _first_failures(new)
     in_both = _needs(old) & _needs(new)
     for need in sorted(doubtful):
-        if need in in_old or need in in_new or need not in in_both or need.kind == "difference":
+        if need in in_old or need in in_new or need not in in_both or need.kind == "circumstance":
             yield (need,)
     for first, second in combinations(sorted(doubtful & in_old.keys() & in_new.keys()), 2):
         if (in_old[first] < in_old[second]) != (in_new[first] < in_new[second]):
@@ -89,7 +109,7 @@ def _shortages(old: RuleSet, new: RuleSet, doubtful: set[Need]) -> Iterator[tupl
 
 
 def _lack(need: Need) -> str:
-    return need.name if need.kind == "difference" else f"there is no {need.kind} {need.name}"
+    return need.name if need.kind == "circumstance" else f"there is no {need.kind} {need.name}"
 
 
 def failures(reading: Scenario, work: Work, as_loaded: bool) -> Iterator[Scenario]:
@@ -102,9 +122,10 @@ def failures(reading: Scenario, work: Work, as_loaded: bool) -> Iterator[Scenari
         return Scenario(first, second, ", ".join(filter(None, [reading.when, when])), option)
 
     lacking = old.lacking | new.lacking
-    # What only one set needs is not taken on trust, and neither is that two rules differ.
+    # What only one set needs is not taken on trust, and neither is any circumstance.
     doubtful = (_needs(old) ^ _needs(new)) - lacking
-    doubtful |= {need for need in _needs(old) if need.kind == "difference"}
+    circumstances = {need for need in _needs(old) | _needs(new) if need.kind == "circumstance"}
+    doubtful = doubtful - circumstances if as_loaded else doubtful | circumstances
     always_missing = lacking if as_loaded else set()
     if not as_loaded:
         doubtful |= lacking
@@ -117,7 +138,6 @@ def failures(reading: Scenario, work: Work, as_loaded: bool) -> Iterator[Scenari
         if stop := old.stop or new.stop:
             yield scenario(set(), f"if loading gets past {stop.place}", "--as-loaded", True)
     for missing in _shortages(old, new, doubtful):
-        options = {"directory": "--directory", "user": "--user", "group": "--group"}
-        option = "--as-loaded" if missing[0] in lacking else options.get(missing[0].kind, "--root")
+        option = "--as-loaded" if missing[0] in lacking else _SETTLED_BY[missing[0].kind]
         when = f"where {' and '.join(map(_lack, missing))}"
         yield scenario(always_missing | set(missing), when, option)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from auditlens.analysis.rules.paths import spelled_as_directories
@@ -37,6 +37,14 @@ class Source:
     listed: bool = False  # `auditctl -l` printed it, so it has no settings
     had_cr: bool = False  # in a single file, whose line ends are now LF
     left_out: tuple[str, ...] = ()  # sentences on rules that it refers to, and does not hold
+    settings: tuple[tuple[str, str], ...] = ()  # that it gives outside its lines, by option
+
+    def in_a_folder(self) -> Source:
+        """A single file as augenrules would load it, under a name that it would read."""
+        if self.loader != "auditctl":
+            return self
+        parts = (p._replace(name="_".join(p.name.split()), text=f"{p.text}\n") for p in self.parts)
+        return replace(self, parts=tuple(parts), loader="augenrules")
 
     @property
     def directories(self) -> frozenset[str]:

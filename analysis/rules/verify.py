@@ -12,7 +12,7 @@ from dataclasses import replace
 from itertools import chain
 
 from auditlens.analysis.rules import auditctl
-from auditlens.analysis.rules.compare import compare
+from auditlens.analysis.rules.compare import changed_settings, compare
 from auditlens.analysis.rules.ruleset import RuleSet, load
 from auditlens.analysis.rules.scenarios import Scenario, failures, readings
 from auditlens.analysis.rules.verdict import Verification
@@ -28,6 +28,12 @@ def _on_one_host(old: RuleSet, new: RuleSet) -> tuple[RuleSet, RuleSet]:
     return first, second
 
 
+def _is_the_same_text(old: RuleSet, new: RuleSet) -> bool:
+    """Single files only, since in a folder the files' names count too."""
+    first, second = ([part.text for part in rules.source.parts] for rules in (old, new))
+    return first == second and old.source.loader == new.source.loader == "auditctl"
+
+
 def _unreadable(rules: RuleSet) -> dict[tuple[str, ...], str]:
     """The lines that are meant as rules, and that auditctl refuses. Their places, by words."""
     invalid = (line for line in rules.lines if line.command.verb == "invalid")
@@ -39,7 +45,7 @@ def _unreadable(rules: RuleSet) -> dict[tuple[str, ...], str]:
 def _doubts_about_the_text(old: RuleSet, new: RuleSet, as_loaded: bool) -> Iterator[str]:
     for rules in (old, new):
         yield from rules.source.left_out
-        if rules.source.had_cr and not rules.source.listed:
+        if rules.source.had_cr:
             yield (
                 f"{rules.name} has CR or CR LF line ends, which load only from a rules.d folder,"
                 " and only with audit 3.1.1 or later; convert them to LF, or name the folder"
@@ -118,8 +124,10 @@ def verify(
 ) -> Verification:
     """`as_loaded` takes a line that fails on this host to fail on every host."""
     old, new = _on_one_host(old, new)
+    listed = next((rules for rules in (old, new) if rules.source.listed), None)
+    verifier = _Verifier(Work(progress), as_loaded, ignore_settings or bool(listed))
     try:
-        result = _Verifier(Work(progress), as_loaded, ignore_settings).run(old, new)
+        result = Verification() if _is_the_same_text(old, new) else verifier.run(old, new)
     except OutOfWork:
         result = Verification()
         result.doubts.append(
@@ -127,7 +135,13 @@ def verify(
             " hosts with --auditctl and --as-loaded"
         )
     result.doubts += _doubts_about_the_text(old, new, as_loaded)
+    if listed:
+        result.caveats.append("A listing shows some `never` rules as -w, as if they logged.")
+        if not ignore_settings and changed_settings(old, new):
+            result.doubts.append(
+                f"{listed.name} is a listing, which has no settings; give --ignore-settings"
+            )
     result.names = _names(old, new)
-    if _clears(old) != _clears(new) and not (old.source.listed or new.source.listed):
+    if _clears(old) != _clears(new) and not listed:
         result.caveats.append("Only one has -D, so they differ when loaded on top of other rules.")
     return result

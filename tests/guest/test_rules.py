@@ -1,30 +1,26 @@
 """The rule reader and the optimiser, against the real auditctl and kernel."""
 
+import json
 import re
-from functools import cache
 
 import pytest
 
+from auditlens.analysis import syscalls
 from auditlens.analysis.rules import calls
+from auditlens.analysis.rules.call_names import call_table
 from auditlens.analysis.rules.calls import Call
 from auditlens.analysis.rules.host import RuleHost
+from auditlens.analysis.rules.message_types import MESSAGE_TYPES, first_release
 from auditlens.analysis.rules.optimize import optimize
 from auditlens.analysis.rules.ruleset import read_rules
 from auditlens.lab.audit import start_auditd
-from auditlens.lab.trial.plan import loadable_text, scene_for
+from auditlens.lab.trial.plan import loadable_text, scene_for, staged_rules
 from auditlens.lab.trial.run import auditctl_version, compare_events, run_passes
 from support import FIXTURES, shared
 from support.guests import on
-from support.rulesets import WRONG_REWRITES, random_rules, rules_of
+from support.rulesets import PUBLIC_SETS, WRONG_REWRITES, random_rules, rules_of
 
 BOTH_AUDITCTLS = on("6.12", "7.x")
-PUBLIC_SETS = (
-    *("auditctl-l-bottlerocket.txt", "auditctl-l-oracle-linux8.txt"),
-    *("auditctl-l-ubuntu2204-never.txt", "bottlerocket-audit.rules", "cis-rhel6-major.rules"),
-    *("cis-stig-rhel9-large.rules", "gds-auditd.rules", "neo23x0-audit.rules"),
-    *("seed-shape-37.rules", "upstream-30-pci-dss-v31.rules", "upstream-30-stig-v3.rules"),
-    *("upstream-30-stig-v4.rules", "upstream-ospp-v42.d"),
-)
 
 
 @pytest.fixture
@@ -40,7 +36,7 @@ def assert_read_as_the_kernel_has_it(guest, path, host):
     (done,) = run_passes(guest, scene_for([rules]), [loadable_text(rules)])
     tried = [line for line in rules.lines if line not in rules.unread]
     assert [rules.lines[n - 2].text for n in done.failed] == [n.text for n in tried if n.complaint]
-    assert done.loaded == rules.rules
+    assert done.loaded == staged_rules(rules)
 
 
 def assert_logs_the_same(guest, old, fast=False):
@@ -48,21 +44,6 @@ def assert_logs_the_same(guest, old, fast=False):
     trial = compare_events(guest, old, new)
     assert (trial.mismatches, trial.misread) == ([], [])
     return trial
-
-
-def message_types(guest):
-    """From the guest's libaudit, as a user's would come from the host's."""
-    script = (
-        "import ctypes, sys; "
-        "print(ctypes.CDLL('libaudit.so.1').audit_name_to_msg_type(sys.argv[1].encode()))"
-    )
-
-    def number(kind, name):
-        if kind != "msgtype":
-            return RuleHost().number(kind, name)
-        return int(guest.check(f'python3 -Sc "{script}" {name}'))
-
-    return cache(number)
 
 
 @BOTH_AUDITCTLS
@@ -73,9 +54,8 @@ def test_awkward_lines_are_read_as_auditctl_reads_them(guest, version):
 @pytest.mark.slow
 @BOTH_AUDITCTLS
 def test_public_sets_are_read_as_auditctl_reads_them(guest, version):
-    number = message_types(guest)
     for name in PUBLIC_SETS:
-        host = RuleHost(auditctl=version, keep_going=True, number=number)
+        host = RuleHost(auditctl=version, keep_going=True)
         assert_read_as_the_kernel_has_it(guest, shared(f"rules/{name}"), host)
 
 
@@ -83,7 +63,7 @@ def test_public_sets_are_read_as_auditctl_reads_them(guest, version):
 @BOTH_AUDITCTLS
 @pytest.mark.parametrize("name", PUBLIC_SETS)
 def test_public_sets_log_the_same_once_optimised(guest, version, name, record_property):
-    host = RuleHost(auditctl=version, keep_going=True, number=message_types(guest))
+    host = RuleHost(auditctl=version, keep_going=True)
     trial = assert_logs_the_same(guest, read_rules(shared(f"rules/{name}"), host))
     record_property(
         "trial", f"{trial.calls} calls, {trial.events} events, {len(trial.exercised)} rules"
@@ -118,7 +98,7 @@ def test_the_lab_catches_a_wrong_rewrite_with_no_hint(guest, version, fault):
 
 
 @on("5.10", "6.1", "6.12", "7.x")
-def test_the_permission_classes_cover_the_kernels(guest):
+def test_the_permission_classes_bound_the_kernels_on_both_sides(guest):
     """QEMU's monitor reads the kernel's own bitmaps: 2 to 7 are attribute, read and write."""
 
     def words(address, count, size):
@@ -138,9 +118,31 @@ def test_the_permission_classes_cover_the_kernels(guest):
             for n, word in enumerate(words(pointers[index], 64, "w"))
         )
         missing = bits & ~calls.named(calls.CLASSES[letter], "x86_64")
-        assert bits and not missing, (
-            f"{letter}: {[c.label('x86_64') for c in calls.calls_in(missing)]}"
-        )
+        assert bits and not missing, f"{letter}: {calls.listed(missing, 'x86_64')}"
+        # The kernel classes these by their arguments, and has no bit for them.
+        by_argument = calls.named("open openat socketcall", "x86_64")
+        sure = calls.named(calls.CLASSES[letter], "x86_64") & ~calls.in_some_classes("x86_64")
+        lacking = sure & ~by_argument & ~bits
+        assert not lacking, f"{letter}: {calls.listed(lacking, 'x86_64')}"
+
+
+@BOTH_AUDITCTLS
+def test_names_of_syscalls_and_record_types_are_libaudits(guest, version):
+    script = (
+        "import ctypes, json, sys; lib = ctypes.CDLL('libaudit.so.1'); print(json.dumps([\n"
+        "lib.audit_name_to_syscall(n.encode(), lib.audit_name_to_machine(abi.encode())) if abi\n"
+        "else lib.audit_name_to_msg_type(n.encode()) for abi, n in json.load(sys.stdin)]))"
+    )
+    ours = {
+        ("", name): n if first_release(name) <= version else -1 for name, n in MESSAGE_TYPES.items()
+    }
+    for abi in syscalls.ABI_CODES:
+        ours |= {(abi, name): -1 for name in syscalls.numbers(abi)}
+        known = call_table(abi).items()
+        ours |= {(abi, name): number for name, (number, since) in known if since <= version}
+    asked = json.dumps(list(ours)).encode()
+    theirs = json.loads(guest.check(f'python3 -Sc "{script}"', asked))
+    assert {key: n for key, n in zip(ours, theirs) if ours[key] != n} == {}
 
 
 @on("6.1")

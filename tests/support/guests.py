@@ -28,6 +28,7 @@ MACHINES = {
     "6.1-trixie-tracers": Machine("6.1", "trixie", append=QUICK, packages=TRACERS, headers=True),
     "6.12-trixie-tracers": Machine("6.12", "trixie", append=QUICK, packages=TRACERS, headers=True),
     "5.10-tracers": Machine("5.10", append=QUICK, packages=TRACERS, headers=True),
+    "6.12-apparmor": Machine("6.12", append=QUICK, packages=("apparmor",)),
     "6.1-arm64": Machine("6.1", arch="aarch64", append=QUICK),
     "6.12-arm64": Machine("6.12", arch="aarch64", append=QUICK),
 }

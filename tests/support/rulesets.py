@@ -5,6 +5,13 @@ import random
 from auditlens.analysis.rules.host import RuleHost
 from auditlens.analysis.rules.ruleset import parse_rules
 
+PUBLIC_SETS = (
+    *("auditctl-l-bottlerocket.txt", "auditctl-l-oracle-linux8.txt"),
+    *("auditctl-l-ubuntu2204-never.txt", "bottlerocket-audit.rules", "cis-rhel6-major.rules"),
+    *("cis-stig-rhel9-large.rules", "gds-auditd.rules", "neo23x0-audit.rules"),
+    *("seed-shape-37.rules", "upstream-30-pci-dss-v31.rules", "upstream-30-stig-v3.rules"),
+    *("upstream-30-stig-v4.rules", "upstream-ospp-v42.d"),
+)
 DIRECTORIES = ("/srv/", "/srv/app/", "/opt/")
 FILES = ("/srv/app/conf", "/opt/tool", "/etc/secret")
 CALLS = (
@@ -72,3 +79,11 @@ WRONG_REWRITES = {
         "32-bit chown32",
     ),
 }
+
+
+def write_folder(folder, files):
+    """Texts by name, byte for byte."""
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text.encode())
+    return folder

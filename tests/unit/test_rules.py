@@ -5,10 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from auditlens.analysis import syscalls
+from auditlens.analysis.rules.call_names import safe_name
 from auditlens.analysis.rules.calls import Call
 from auditlens.analysis.rules.cost import ListCost
+from auditlens.analysis.rules.guard import is_guard
 from auditlens.analysis.rules.host import RuleHost
-from auditlens.analysis.rules.lint import lint
 from auditlens.analysis.rules.model import UNSET
 from auditlens.analysis.rules.optimize import optimize
 from auditlens.analysis.rules.ruleset import read_rules
@@ -49,8 +50,9 @@ def test_an_optimised_set_logs_the_same_and_is_no_longer(seed, fast):
     old = rules_of(random_rules(seed))
     new = optimised(old, fast)
     assert list(outcomes(old)) == list(outcomes(new))
-    assert len(new.rules) <= len(old.rules) + fast
-    assert verify(old, new).verdict == "equivalent"
+    assert sum(not is_guard(line) for line in new.loaded) <= len(old.rules)
+    check = verify(old, new)
+    assert check.verdict == "equivalent" and (fast or not check.given_up)
 
 
 @settings(max_examples=60)
@@ -71,7 +73,7 @@ def test_a_listing_reads_back_as_the_same_rules(seed):
     texts = [format_rule(rule, "x86_64").replace("/ -p", " -p") for rule in rules]  # as -w does
     again = rules_of(
         "\n".join(["-i", *texts]),
-        kind=lambda path, used: RuleHost().kind(path, used or f"{path}/" in DIRECTORIES),
+        directories=frozenset(folder.rstrip("/") for folder in DIRECTORIES),
     )
     assert [format_rule(rule, "x86_64") for rule in again.rules] == list(dict.fromkeys(texts))
 
@@ -90,25 +92,6 @@ def test_verify_says_unknown_of_what_it_does_not_model():
     )
 
 
-@pytest.mark.parametrize(
-    ("text", "code", "line"),
-    [
-        (f"{B64} -S nosuch", "syntax", 1),
-        (f"{B64} -S kill\n\n{B64} -S kill", "duplicate", 3),
-        (f"-e 2\n{B64} -S kill", "locked", 2),
-        (f"{B64} -S kill,tkill\n{B64} -S kill -F uid=0", "shadowed", 2),
-        (f"{B64} -S kill -F uid=0 -F uid=1", "dead", 1),
-        ("-w /etc/ -p w", "every-syscall", 1),
-        ("-a always,exit -F arch=b32 -S mkdir", "abi-collision", 1),
-        ("\n".join(f"{B64} -S kill -F uid={n}" for n in range(70)), "over-capacity", 65),
-        (f"{B64} -S kill\r\n", "line-ends", None),
-        (f"# old Mac\r{B64} -S kill\r", "line-ends", None),
-    ],
-)
-def test_lint_codes(text, code, line):
-    assert [(found.code, found.line) for found in lint(rules_of(text))] == [(code, line)]
-
-
 def test_cost_counts_what_each_syscall_walks_and_evaluates():
     text = f"-w /etc/passwd\n{B64} -S read -F uid=1\n-a never,exit -S write\n-w /etc/ -p w"
     cost = ListCost(rules_of(text).rules, "x86_64", {Call(0, False): 3, Call(1, False): 1})
@@ -123,7 +106,7 @@ def test_a_folder_is_read_in_the_order_of_augenrules(tmp_path):
         "9-a": "-w /a\n-b 1",
         "99-z": "-w /z\n-D\n-b 2",
     }.items():
-        (tmp_path / f"{name}.rules").write_text(text)
+        (tmp_path / f"{name}.rules").write_text(f"{text}\n")
     (tmp_path / "5-old.rules.bak").write_text("-w /never")
     lines = read_rules(tmp_path, RuleHost()).lines
     assert [line.text for line in lines] == ["-D", "-b 2", "-w /a", "-w /b", "-w /z", "-e 2"]
@@ -136,10 +119,66 @@ def test_nothing_moves_across_a_line_that_is_not_understood():
     assert len(result.after.exit_list) == 2 and "\n-a always,exit -F future=1\n" in result.text
 
 
-def test_aarch64_has_its_own_syscalls():
-    result = optimize(rules_of("-w /srv/ -p x", machine="aarch64"))
-    # 11 and 387 are the 32-bit pair; 129 is kill, which keeps the records of signals' targets.
-    assert "\n-a always,exit -S 11,129,387 -S execve,execveat -F dir=/srv -p x\n" in result.text
+@pytest.mark.parametrize(
+    ("machine", "kill", "compat"),
+    [("aarch64", 129, "arm"), ("ppc64le", 37, None), ("s390x", 37, "s390")],
+)
+def test_other_machines_have_their_own_syscalls(machine, kill, compat):
+    text = f"-i\n{B64} -S kill\n-a always,exit -F arch=b32 -S kill\n-w /srv/\n-w /opt/\n"
+    native, *others, _, _ = (rules := rules_of(text, machine=machine)).rules
+    assert (native.mask, native.fields[0].value) == (1 << kill, syscalls.ABI_CODES[machine])
+    assert [syscalls.ABI_NAMES[r.fields[0].value] for r in others] == [compat] * bool(compat)
+    result = optimize(rules)
+    assert result.check.verdict == "equivalent"
+    assert result.after.named("futex").walked == 1
+
+
+def test_a_watch_is_never_respelled_or_dropped():
+    """As `dir`, it would stop the load where its directory is missing, and follow a link."""
+    lines = [
+        "-w /run/late/ -p wa -k a",
+        "-w /sbin/ -p wa -k b",
+        "-a always,exit -F dir=/sbin/ -F perm=wa -k c",
+    ]
+    lines += ["-a always,exit -F dir=/srv/x -k d", "-w /srv/x/ -p w -k d"]
+    new = optimised(rules_of("\n".join(["-i", *lines])))
+    assert [line.text for line in new.loaded if not is_guard(line)] == lines
+
+
+def test_nothing_moves_across_a_line_that_could_stop_the_load():
+    text = f"{B64} -S kill -k k\n{{}}\n{B64} -S sync -k k\n"
+    for between, rules in (("-w /etc/hosts", 2), ("-w /opt/app/conf", 3), (f"{B64} -S openat2", 3)):
+        assert len(optimised(rules_of(text.format(between))).rules) == rules
+    assert len(optimised(rules_of("-i\n" + text.format("-w /opt/app/conf"))).rules) == 2
+
+
+def test_a_merged_rule_stays_readable_and_never_becomes_a_duplicate():
+    names = [
+        name
+        for name in syscalls.numbers("x86_64")
+        if safe_name(syscalls.numbers("x86_64")[name], "x86_64")
+    ]
+    new = optimised(rules_of("\n".join(f"{B64} -S {name} -k k" for name in names)))
+    assert max(len(line.text) for line in new.lines) <= 160 and len(new.rules) < len(names) / 8
+    text = f"{B64} -S kill -F uid=web\n{B64} -S sync -F uid=web\n{B64} -S kill,sync -F uid=33\n"
+    written = optimize(rules_of(text)).text
+    assert not rules_of(written, number=lambda kind, name: 33).stop
+
+
+@pytest.mark.parametrize("fast", [False, True])
+@pytest.mark.parametrize("version", [(2, 8), (3, 0, 9), (3, 1, 3), (4, 0, 2), (4, 2, 1)])
+def test_the_output_loads_alike_under_every_auditctl(version, fast):
+    text = f"-D\n-w /etc/audit/ -p wa\n{B64} -S pread -k k\n{B64} -S 437 -k k\n-e 2\n"
+    written = optimize(rules_of(text, auditctl=(4, 2, 1)), fast).text
+    loaded = rules_of(written, auditctl=version)
+    assert not loaded.stop and loaded.rules == rules_of(written).rules
+    assert "\n# 17 is pread64, 437 is openat2\n" in written
+
+
+def test_auditctl_4_0_adds_every_write_call():
+    text = f"{B64} -F dir=/etc -F perm=wa"
+    (first,), (later,) = (rules_of(text, auditctl=v).rules for v in ((4, 0), (4, 0, 1)))
+    assert first == later and first.covers(syscalls.numbers("x86_64")["unlinkat"])
 
 
 def test_optimize_keeps_comments_maps_lines_and_spares_its_input(cli, tmp_path):
@@ -162,7 +201,7 @@ def test_paths_can_come_from_a_root(cli, tmp_path):
     (rules := tmp_path / "r").write_text("-w /srv -p w\n-w /gone/file\n-w /srv/file\n")
     done = cli("rules", "lint", rules, "--root", tmp_path, "--json")
     assert [(f["code"], f["line"]) for f in done.json["findings"]] == [
-        ("every-syscall", 1),
         ("missing-path", 2),
+        ("every-syscall", 1),
     ]
-    assert done.status == 1 and "loading stops here" in done.json["findings"][1]["message"]
+    assert done.status == 1 and "loading stops here" in done.json["findings"][0]["message"]

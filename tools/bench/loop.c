@@ -13,6 +13,7 @@
 #define _GNU_SOURCE
 #include <err.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -53,6 +54,13 @@ static void call_getpid(void)
 static void call_calibrate(void)
 {
 	syscall(SYS_sched_get_priority_min, SCHED_OTHER);
+}
+
+static void call_futex(void)
+{
+	static int word;
+
+	syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1);
 }
 
 static void call_getcpu(void)
@@ -120,6 +128,7 @@ static const struct workload {
 	{ "empty", call_empty },
 	{ "getpid", call_getpid },
 	{ "calibrate", call_calibrate },
+	{ "futex", call_futex },
 	{ "getcpu", call_getcpu },
 	{ "getcpu-vdso", call_getcpu_vdso },
 	{ "read", call_read },

@@ -7,6 +7,7 @@ from pathlib import Path
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.rules import drop_in
 from auditlens.analysis.rules.gain import predict
+from auditlens.analysis.rules.guard import left_unguarded
 from auditlens.analysis.rules.optimize import Optimized, optimize, pays
 from auditlens.analysis.rules.ruleset import RuleSet
 from auditlens.cli.common import emit, say, show_json, warn
@@ -66,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
     result = (_dropped_in if args.drop_in else _rewritten)(args, rules, setting)
     for doubt in result.check.doubts:
         warn(f"not proven equivalent: {doubt}")
-    for note in result.check.notes:
+    for note in [*result.check.notes, *left_unguarded(rules, args.fast)]:
         warn(note)
     if (args.fast or args.drop_in) and not result.guard:
         warn(

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import argparse
 
-from auditlens.analysis.rules.drop_in import in_a_folder, is_drop_in, with_drop_in, without_drop_in
+from auditlens.analysis.rules.drop_in import is_drop_in, with_drop_in, without_drop_in
 from auditlens.analysis.rules.ruleset import RuleSet, load
 from auditlens.analysis.rules.verify import verify
 from auditlens.cli.common import emit, say
@@ -46,7 +46,7 @@ def _sides(old: RuleSet, new: RuleSet) -> tuple[RuleSet, RuleSet]:
     if any(line.command.rule and line.rule.action == "always" for line in new.lines):
         return old, new  # someone has put the rules after it
     say(f"{new.name} is a drop-in, so {old.name} is compared with itself and that, in one rules.d")
-    folder = in_a_folder(old.source)
+    folder = old.source.in_a_folder()
     both = with_drop_in(without_drop_in(folder), first._replace(name="drop-in"))
     return load(folder, old.host), load(both, old.host)
 
