@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from auditlens.lab.audit import set_usual_backlog, start_auditd
 from auditlens.lab.guest import Guest
 from auditlens.lab.machine import Machine
-from benchmarks.harness import SHARED, Figure, two_at_a_time
+from benchmarks.harness import SHARED, Figure, run_auditlens, two_at_a_time
 
 TOOLCHAIN = ("findutils", "gcc", "libc6-dev", "make", "tar")
 WITHIN = 0.25
@@ -26,6 +27,7 @@ class Job:
     command: str
     source: Path | None = None  # it is copied into the guest
     set_up: str = "true"
+    watching: str = ""  # options for `top`
 
 
 JOBS = (
@@ -35,6 +37,7 @@ JOBS = (
         "sh build-job.sh",
         SHARED / "cases/guest/build-job.sh",
         "mkdir -p /srv/ci; tar cf /srv/ci/src.tar -C /usr include",
+        "--continuous",  # it is over in a second, and makes other calls in each of its phases
     ),
     Job(
         "db.c",
@@ -70,7 +73,7 @@ def _measure(job: Job) -> list[Figure]:
         guest.check(f"{job.set_up}; rm -f /etc/audit/rules.d/*")
         guest.check("(echo -D; cat policy.rules) >/etc/audit/rules.d/50-policy.rules")
         before = _cpu_seconds(guest, job)
-        guest.check(f"auditlens top -o profile.json -- {job.command}")
+        guest.check(f"auditlens top {job.watching} -o profile.json -- {job.command}")
         profile = guest.check("cat profile.json")
         Path(f"/tmp/profile-{job.name[:2]}.json").write_text(profile)
         for mode in ("", "--fast"):

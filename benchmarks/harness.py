@@ -90,8 +90,14 @@ def in_background(guest: Guest, command: str, settle: int = 8) -> Iterator[None]
     guest.check("pid=$(cat /tmp/pid); kill -INT $pid; while [ -d /proc/$pid ]; do sleep 1; done")
 
 
+def run_auditlens(*words: str, stdin: str = "") -> str:
+    """On this machine. Returns what it printed."""
+    command = [sys.executable, "-m", "auditlens", *words]
+    return subprocess.run(command, input=stdin, capture_output=True, text=True, check=True).stdout
+
+
 def timed_command(*words: str) -> float:
     """Seconds that an auditlens command takes on this machine, start-up included."""
     start = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "auditlens", *words], capture_output=True, check=True)
+    run_auditlens(*words)
     return time.perf_counter() - start

@@ -8,7 +8,10 @@ from auditlens.lab.audit import AUDIT_LOG
 from auditlens.lab.guest import Guest
 
 PACKAGES = ("apparmor",)
-_PROFILE = b"profile confined { file, signal, audit deny /work/secret rw, }\n"
+_PROFILES = b"""
+profile free { file, change_profile, }
+profile confined { file, audit deny /work/secret rw, }
+"""
 _END = "end-of-the-kernel-events"
 # It logs in, and out, in each way that a write can. It then confines itself, and is refused a file
 # three times, and the right to set a wake-up alarm.
@@ -25,8 +28,10 @@ os.write(login, b"1000")
 os.write(login, b"4294967295")
 os.writev(login, [b"1001\\n"])
 os.pwrite(login, b"7".ljust(32, b"\\0"), 0)
+profile = os.open("/proc/self/attr/current", os.O_WRONLY)
+os.write(profile, b"changeprofile free")  # a file that was opened unconfined is never checked again
 secret = os.open("/work/secret", os.O_RDWR | os.O_CREAT)
-os.write(os.open("/proc/self/attr/current", os.O_WRONLY), b"changeprofile confined")
+os.write(profile, b"changeprofile confined")
 attempt(os.open, "/work/secret", os.O_RDONLY)
 attempt(os.read, secret, 1)
 attempt(os.write, secret, bytes(100))
@@ -38,7 +43,8 @@ _RECORD = re.compile(r"type=(\S+) msg=audit\(([\d.:]+)\):(.*)")
 
 def kernel_events(guest: Guest) -> list[list[str]]:
     """For each LOGIN and each denial, its records: their types, and a SYSCALL's number and key."""
-    guest.check("apparmor_parser --replace --skip-cache", _PROFILE)
+    guest.run("apparmor_parser --remove", _PROFILES)  # a profile logs each capability only once
+    guest.check("apparmor_parser --add --skip-cache", _PROFILES)
     guest.check(f": >{AUDIT_LOG}")
     pid = guest.check("python3 -S", _SCRIPT).strip()
     guest.check(f"auditctl -m {_END}; until grep -q {_END} {AUDIT_LOG}; do sleep 0.1; done")

@@ -2,85 +2,107 @@
 
 from __future__ import annotations
 
-import math
-import os
 import tempfile
-from dataclasses import replace
 from pathlib import Path
-from statistics import geometric_mean
 
 from auditlens.analysis.rules.cost import ListCost
-from auditlens.analysis.rules.host import RuleHost, guess_kind
+from auditlens.analysis.rules.drop_in import drop_in, with_drop_in
+from auditlens.analysis.rules.host import DIRECTORY, PathFacts, RuleHost
 from auditlens.analysis.rules.optimize import optimize
-from auditlens.analysis.rules.ruleset import RuleSet, parse_rules, read_rules
+from auditlens.analysis.rules.ruleset import RuleSet, load, parse_rules, read_rules
+from auditlens.analysis.rules.source import Part
+from auditlens.lab.audit import set_usual_backlog, start_auditd
 from auditlens.lab.guest import Guest
 from auditlens.lab.machine import Machine
-from auditlens.lab.trial.run import auditctl_version, measure_costs
-from benchmarks.harness import Figure, timed_command
+from auditlens.lab.trial.plan import loadable_text
+from auditlens.lab.trial.run import auditctl_version, compare_events, measure_costs
+from benchmarks import kernel_events
+from benchmarks.harness import SHARED, Figure, replace_rules, timed_command, two_at_a_time
 
-# Third-party files, which are not part of the project; docs/accuracy.md says where they are from.
-FOLDER = Path(os.environ.get("RULE_SETS", Path(__file__).parents[2] / "shared/data/rules"))
+FOLDER = SHARED / "data/rules"
 SETS = ("neo23x0-audit", "cis-stig-rhel9-large", "gds-auditd")
-MODES = ("default", "--fast", "--no-32-bit")
-# How many times cheaper the walk must get, by mode and call.
-TARGETS = {("default", "getpid"): 2, ("--fast", "getpid"): 8}
-KNOWN_MISSES = {("default", "getpid"): 1.18}
-
-Walks = dict[tuple[str, str], list[float]]  # by mode and call, the walk's cost under each set
+EXACT = ("rewritten", "drop-in")
+LEAST_FALL = 8  # how many times cheaper the walks of getpid and futex must get
 
 
-def _variants(old: RuleSet) -> list[RuleSet]:
-    native = parse_rules(
-        "\n".join(line.text for line in old.lines), replace(old.host, compat=False)
+def _with_drop_in(old: RuleSet, fast: bool) -> RuleSet:
+    added = Part("drop-in", drop_in(old, fast).text)
+    return load(with_drop_in(old.source.in_a_folder(), added), old.host)
+
+
+def _variants(guest: Guest, name: str) -> dict[str, RuleSet]:
+    """Every path that a set names is staged, and it is a directory if it is one in the guest."""
+    folders = set(guest.check("busybox find / -xdev -type d").splitlines())
+    host = RuleHost(
+        auditctl=auditctl_version(guest),
+        keep_going=True,
+        look_up=lambda path: PathFacts(DIRECTORY) if path in folders else None,
     )
-    texts = (optimize(old).text, optimize(old, fast=True).text, optimize(native).text)
-    return [parse_rules(text, old.host) for text in texts]
-
-
-def _one_set(guest: Guest, name: str, host: RuleHost, walks: Walks) -> list[Figure]:
     old = read_rules(FOLDER / f"{name}.rules", host)
-    sets = [old, *_variants(old)]
-    floor, *costs = measure_costs(guest, sets)
-    figures = []
-    for mode, rules, cost in zip(("original", *MODES), sets, costs):
-        case, model = f"{name}, {mode}", ListCost(rules.rules, host.machine)
-        for call in ("getpid", "read"):
+    return {
+        "original": old,
+        "rewritten": parse_rules(optimize(old).text, old.host),
+        "drop-in": _with_drop_in(old, fast=False),
+        "drop-in, --fast": _with_drop_in(old, fast=True),
+    }
+
+
+def _walks(guest: Guest, name: str) -> list[Figure]:
+    sets = _variants(guest, name)
+    floor, *costs = measure_costs(guest, list(sets.values()))
+    figures, original = [], costs[0]
+    for (mode, rules), cost in zip(sets.items(), costs):
+        case, model = f"{name}, {mode}", ListCost(rules.rules, rules.host.machine)
+        for call in ("getpid", "futex", "read"):
             walk = cost[call] - floor[call]
-            walks.setdefault((mode, call), []).append(walk)
             figures.append(Figure(case, f"{call} walk", walk))
-            # Under these sets a read also pays a fixed cost that does not vary with the list.
-            bounds = (0.8, 1.2) if call == "getpid" else ()
-            ratio = model.named(call).instructions / walk
-            figures.append(Figure(case, f"{call} predicted / measured", ratio, *bounds))
-        if rules is not old:
+            if mode != "original" and call != "read":
+                fall = (original[call] - floor[call]) / walk
+                figures.append(Figure(case, f"{call} walk falls by", fall, low=LEAST_FALL))
+        # A read is left out, since it also pays a fixed cost that does not vary with the list.
+        ratio = model.named("getpid").instructions / (cost["getpid"] - floor["getpid"])
+        figures.append(Figure(case, "getpid predicted / measured", ratio, 0.8, 1.2))
+        if mode != "original":
             # The control never enters the kernel, and takes too few instructions for a ratio.
-            worst = max(cost[w] / costs[0][w] for w in cost if w != "getcpu-vdso")
+            worst = max(cost[w] / original[w] for w in cost if w != "getcpu-vdso")
             figures.append(Figure(case, "slowest workload / original", worst, high=1.02))
     return figures
 
 
 def _savings() -> list[Figure]:
-    walks: Walks = {}
     with Guest(Machine("6.12", icount=True), 900) as guest:
-        folders = set(guest.check("busybox find / -xdev -type d").splitlines())
-        host = RuleHost(
-            auditctl=auditctl_version(guest),
-            keep_going=True,
-            kind=lambda path, used: guess_kind(path, used or path in folders),
-        )
-        figures = [figure for name in SETS for figure in _one_set(guest, name, host, walks)]
-    for mode in MODES:
-        for call in ("getpid", "read"):
-            falls = (old / new for old, new in zip(walks["original", call], walks[mode, call]))
-            figures.append(
-                Figure(
-                    f"geometric mean, {mode}",
-                    f"{call} walk falls by",
-                    geometric_mean(falls),
-                    low=TARGETS.get((mode, call), -math.inf),
-                    known_low=KNOWN_MISSES.get((mode, call)),
+        return [figure for name in SETS for figure in _walks(guest, name)]
+
+
+def _own_events(guest: Guest, rules: RuleSet) -> list[list[str]]:
+    replace_rules(guest, loadable_text(rules))
+    return kernel_events.kernel_events(guest)
+
+
+def _records() -> list[Figure]:
+    """The events that rules log, and then those that the kernel raises by itself."""
+    figures = []
+    machine = Machine("6.12", append="mitigations=off", packages=kernel_events.PACKAGES)
+    with Guest(machine, 900) as guest:
+        variants = {name: _variants(guest, name) for name in SETS}
+        for name, sets in variants.items():
+            for mode in EXACT:
+                case, trial = f"{name}, {mode}", compare_events(guest, sets["original"], sets[mode])
+                figures.append(Figure(case, "events that rules log", trial.events, low=1))
+                figures.append(
+                    Figure(case, "calls logged otherwise", len(trial.mismatches), high=0)
                 )
-            )
+        set_usual_backlog(guest)
+        start_auditd(guest)
+        for name, sets in variants.items():
+            before = _own_events(guest, sets["original"])
+            whole = [event for event in before if any(r.startswith("SYSCALL") for r in event)]
+            for kind in ("LOGIN", "AVC"):
+                count = sum(kind in event for event in whole)
+                figures.append(Figure(name, f"{kind} events with a SYSCALL record", count, low=1))
+            for mode in EXACT:
+                differs = _own_events(guest, sets[mode]) != before
+                figures.append(Figure(f"{name}, {mode}", "those events differ", differs, high=0))
     return figures
 
 
@@ -120,6 +142,6 @@ def _scaling() -> list[Figure]:
 
 def run() -> list[Figure]:
     if not FOLDER.is_dir():
-        print("The public rule sets are not here; name their folder in RULE_SETS.")
+        print("The public rule sets are not here; name the folder that holds data/rules in SHARED.")
         return _scaling()
-    return _savings() + _scaling()
+    return two_at_a_time(lambda measure: measure(), (_savings, _records)) + _scaling()

@@ -45,7 +45,7 @@ class ListCost:
         self.guarded = guarded_calls(head)
 
     def of(self, call: Call, short_write_by_a_daemon: bool = True) -> CallCost:
-        """A fast guard covers some writes only. By default, a write is the one that it covers last."""
+        """A fast guard covers only some writes. The default is the kind that it tests last."""
         # Most calls name nothing that is watched.
         event = Event(arch=syscalls.ABI_CODES[call.abi(self.machine)], file=None)
         is_write = short_write_by_a_daemon and call.bit & named(WRITES, self.machine)

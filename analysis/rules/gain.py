@@ -6,20 +6,22 @@ walk that would go.
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from auditlens.analysis.profile_schema import Profile, SyscallRow
-from auditlens.analysis.rules.calls import COMPAT_SHIFT, Call
+from auditlens.analysis.rules.calls import COMPAT_SHIFT, LONGEST_LOGIN_WRITE, Call
 from auditlens.analysis.rules.cost import ListCost
 
 SMALL_PERCENT = 3.0
+ENOUGH_COUNTED_S = 0.1  # a profile of ten seconds has about this much
 
 
 @dataclass(frozen=True)
 class Gain:
     sentence: str
     cpu_percent: float | None = None  # of the workload's busy CPU time
-    range_percent: tuple[float, float] | None = None
+    least_cpu_percent: float | None = None  # if the guard covers none of its writes
     walk_percent: float | None = None  # the most that any cheaper list could save
 
     @property
@@ -43,15 +45,24 @@ def _without_rates(profile: Profile) -> Gain:
     return Gain(sentence, walk_percent=walking)
 
 
-def _savings(row: SyscallRow, before: ListCost, after: ListCost) -> tuple[float, float, float]:
-    """Instructions a second: the likely saving, the least and the most."""
-    call = _call(row)
-    now = before.of(call).instructions
-    likely = now - after.of(call).instructions
-    if_unguarded = now - after.of(call, short_write_by_a_daemon=False).instructions
-    rates = row.get("per_s_ci95", (row["per_s"], row["per_s"]))
-    extremes = [rate * saved for rate in rates for saved in (likely, if_unguarded)]
-    return row["per_s"] * likely, min(extremes), max(extremes)
+def _saved(rows: Sequence[SyscallRow], before: ListCost, after: ListCost, writes: bool) -> float:
+    """Instructions a second, if the guard does or does not cover the workload's `writes`."""
+    calls = ((row["per_s"], _call(row)) for row in rows)
+    return sum(n * (before.of(c).instructions - after.of(c, writes).instructions) for n, c in calls)
+
+
+def _reservations(profile: Profile, before: ListCost) -> Iterator[str]:
+    counted = min(row.get("coverage", 0) for row in profile["syscalls"])
+    if counted * profile["duration_s"] < ENOUGH_COUNTED_S and counted < 1:
+        yield (
+            "Its calls were counted only in brief bursts. If the workload has phases, profile it"
+            " for longer, or with `top --continuous`."
+        )
+    if profile["exit_list_length"] not in (None, len(before.exit_list)):
+        yield (
+            f"The profile was taken under an exit list of {profile['exit_list_length']:,} entries,"
+            f" and these rules make {len(before.exit_list):,}, so the figure is rough."
+        )
 
 
 def predict(profile: Profile, before: ListCost, after: ListCost) -> Gain:
@@ -69,17 +80,16 @@ def predict(profile: Profile, before: ListCost, after: ListCost) -> Gain:
         return round(100 * instructions_per_s * ns_each / 1e9 / busy_cores, 1) + 0  # never -0.0
 
     walking = percent(sum(n for _, n in walked))
-    savings = [_savings(row, before, after) for row in rows]
-    likely, least, most = (percent(sum(column)) for column in zip(*savings))
+    likely, least = (percent(_saved(rows, before, after, writes)) for writes in (True, False))
     sentences = [
-        f"For the profiled workload, the predicted gain is {likely:g}% of its CPU time (from"
-        f" {least:g} to {most:g}), of the {walking:g}% that the walk takes."
+        f"For the profiled workload, the predicted gain is {likely:g}% of its CPU time, of the"
+        f" {walking:g}% that the walk takes."
     ]
     if likely < SMALL_PERCENT:
         sentences.append("That is small: if the host is slow, this change will not cure it.")
-    if profile["exit_list_length"] not in (None, len(before.exit_list)):
+    if least < likely:
         sentences.append(
-            f"The profile was taken under an exit list of {profile['exit_list_length']:,} entries,"
-            f" and these rules make {len(before.exit_list):,}, so the figure is rough."
+            f"It is {least:g}% if the guard misses its writes: it covers those of over"
+            f" {LONGEST_LOGIN_WRITE} bytes, and those of under 10 by a process with no login uid."
         )
-    return Gain(" ".join(sentences), likely, (least, most), walking)
+    return Gain(" ".join([*sentences, *_reservations(profile, before)]), likely, least, walking)

@@ -31,7 +31,7 @@ def test_the_exact_guard_keeps_every_record_and_the_fast_one_keeps_login_whole(g
     assert calls_of(seen["none"], "AVC")[:4] == [openat, read, write, clock_nanosleep]
     assert seen[0] == seen["none"]
     assert calls_of(seen[1], "LOGIN") == calls_of(seen["none"], "LOGIN")
-    assert calls_of(seen[1], "AVC")[:4] == [openat, None, write, None]
+    assert calls_of(seen[1], "AVC")[:4] == [openat, None, write, None]  # the write failed
 
     guest.rules(f"-a never,exit -F arch=b64 -S write\n{POLICY}")
     assert calls_of(kernel_events(guest), "LOGIN")[0] is None

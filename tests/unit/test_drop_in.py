@@ -118,7 +118,7 @@ def test_the_gain_is_the_guarded_calls_share_of_the_walk():
     assert gain_for(["read"]).is_small and "That is small" in gain_for(["read"]).sentence
     assert gain_for(["read"], fast=True).cpu_percent == pytest.approx(10, abs=0.5)
     writes = gain_for(["write"], fast=True)
-    assert writes.cpu_percent == pytest.approx(10, abs=1) and writes.range_percent[0] <= 0
+    assert writes.cpu_percent == pytest.approx(10, abs=1) and writes.least_cpu_percent <= 0
     assert "rough" in gain_for(["futex"], exit_list_length=5).sentence
 
 

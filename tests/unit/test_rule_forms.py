@@ -39,7 +39,7 @@ def packed(data):
 
 
 FORMS = {
-    "under a prompt": f"[me@host ~]$ sudo auditctl -l\n[sudo] password for me:\n{TEXT}[me@host ~]$\n",
+    "under a prompt": f"[me@h ~]$ sudo auditctl -l\n[sudo] password for me:\n{TEXT}[me@h ~]$\n",
     "under root's prompt": f"root@host:/etc# auditctl -l\n{TEXT}root@host:/etc# \n",
     "under a bare prompt": f"# auditctl -l\n{TEXT}",
     "from a ticket": f"    $ sudo auditctl -l\n{indented('    ')}".replace("\n", "\r\n"),
