@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
-NEAR_THE_HEAD = 8  # entries; a walk of so few fits any cache
+_NEAR_THE_HEAD = 8  # entries; a walk of so few fits any cache
 _GUARD = re.compile(r"-a never,exit(?: -F arch=b64)? -S (\S+)")
 
 
-def guarded_calls(exit_list: Sequence[str]) -> list[str]:
+def guarded_calls(exit_list: Iterable[str]) -> list[str]:
     """From the rules as `auditctl -l` prints them: the native calls' names, or "all".
 
     It is empty unless futex is among them, since a `never` rule for rare calls saves nothing.
     """
-    guards = filter(None, map(_GUARD.fullmatch, exit_list[:NEAR_THE_HEAD]))
+    guards = filter(None, map(_GUARD.fullmatch, islice(exit_list, _NEAR_THE_HEAD)))
     names = [name for guard in guards for name in guard[1].split(",")]
     return names if {"futex", "all"} & set(names) else []
 

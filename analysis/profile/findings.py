@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from auditlens.analysis import syscalls
-from auditlens.analysis.guards import is_guarded
+from auditlens.analysis.guards import guarded_calls, is_guarded
 from auditlens.analysis.profile import stall, volume
 from auditlens.analysis.profile.parts import percent_of
 from auditlens.analysis.profile_schema import Finding, LayoutCost, Measured
-from auditlens.analysis.rules.cost import ListCost
 from auditlens.analysis.rules.model import ALL_SYSCALLS, Rule
 from auditlens.analysis.rules.text import format_rule, rule_abi
 from auditlens.analysis.skew import Skew, how_to_cure, what_to_do_about_length
@@ -148,7 +147,7 @@ def findings(
     measured: Measured, verdict: TopVerdict, rules: Sequence[Rule], skew: Skew | None, machine: str
 ) -> list[Finding]:
     walked = [rule for rule in rules if rule.on_exit_list]
-    guarded = ListCost(rules, machine).guarded
+    guarded = guarded_calls(format_rule(rule, machine) for rule in walked)
     found = (
         *_cache(measured, skew),
         *_collisions(measured, walked, guarded, machine),

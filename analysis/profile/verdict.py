@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from auditlens.analysis.guards import guarded_calls
 from auditlens.analysis.profile import culprits, stall, volume
 from auditlens.analysis.profile.culprits import HANDFUL, Blame
 from auditlens.analysis.profile.findings import findings, layout_cost
@@ -11,7 +12,6 @@ from auditlens.analysis.profile.parts import PARTS, percent_of, samples_of
 from auditlens.analysis.profile.rates import poisson
 from auditlens.analysis.profile.stall import Judgement, after_reboot
 from auditlens.analysis.profile_schema import Measured, Profile
-from auditlens.analysis.rules.cost import ListCost
 from auditlens.analysis.rules.model import Rule
 from auditlens.analysis.rules.text import format_rule
 from auditlens.analysis.skew import Skew
@@ -116,7 +116,7 @@ def _none(measured: Measured, rules: Sequence[Rule], machine: str) -> Judgement:
 
 def _how_to_shorten_the_walk(rules: Sequence[Rule], machine: str) -> str:
     start = "Save a profile with `top -o FILE`, and run `auditlens rules optimize --drop-in"
-    if ListCost(rules, machine).guarded:
+    if guarded_calls(format_rule(rule, machine) for rule in rules if rule.on_exit_list):
         return f"{start} --fast --record FILE`, to see what a wider guard saves and gives up."
     return f"{start} --record FILE`, for a small file to add that logs the same events."
 

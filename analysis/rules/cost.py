@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from auditlens.analysis import syscalls
-from auditlens.analysis.guards import NEAR_THE_HEAD, guarded_calls
+from auditlens.analysis.guards import guarded_calls
 from auditlens.analysis.rules import price
 from auditlens.analysis.rules.calls import WRITES, Call, named
 from auditlens.analysis.rules.event import Event
@@ -41,8 +41,7 @@ class ListCost:
         self.exit_list = [rule for rule in rules if rule.on_exit_list]
         self.file_watches = sum(rule.hashed for rule in rules)
         self.hidden = hides_every_task(rules)
-        head = [format_rule(rule, machine) for rule in self.exit_list[:NEAR_THE_HEAD]]
-        self.guarded = guarded_calls(head)
+        self.guarded = guarded_calls(format_rule(rule, machine) for rule in self.exit_list)
 
     def of(self, call: Call, short_write_by_a_daemon: bool = True) -> CallCost:
         """A fast guard covers only some writes. The default is the kind that it tests last."""

@@ -14,7 +14,8 @@ from auditlens.analysis.rules.source import MAX_BYTES, Part, Source, rows_of
 SOS_LISTING = "sos_commands/auditd/auditctl_-l"
 _INSIDE_A_REPORT = ("etc/audit/rules.d", "etc/audit/audit.rules", SOS_LISTING)
 _YAML = re.compile(
-    r"^[ -]*(audit_rules|audit_rule_files|rules|kind|variant|apiVersion|auditbeat[.\w]*):(\s|$)",
+    r"^[ -]*(audit_rules|audit_rule_files|rules|auditbeat[.\w]*"
+    r"|kind|apiVersion|variant|storage):(\s|$)",
     re.MULTILINE,
 )
 _TEMPLATES = {

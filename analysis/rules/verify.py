@@ -43,6 +43,8 @@ def _unreadable(rules: RuleSet) -> dict[tuple[str, ...], str]:
 
 
 def _doubts_about_the_text(old: RuleSet, new: RuleSet, as_loaded: bool) -> Iterator[str]:
+    if not old.lines and not new.lines:
+        yield "both are empty, as after an export that failed"
     for rules in (old, new):
         yield from rules.source.left_out
         if rules.source.had_cr:

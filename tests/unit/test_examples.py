@@ -6,12 +6,12 @@ import typing
 import pytest
 
 from auditlens.analysis import profile_schema
-from auditlens.analysis.rules import rewrite, solver, verify
+from auditlens.analysis.rules import compare, rewrite, solver
 from auditlens.cli import COMMANDS, main
 from support import ROOT
 
 
-@pytest.mark.parametrize("module", [solver, verify, rewrite])
+@pytest.mark.parametrize("module", [solver, compare, rewrite])
 def test_the_worked_example(module):
     failed, attempted = doctest.testmod(module)
     assert attempted and not failed

@@ -117,6 +117,7 @@ IN_DOUBT = {
     ),
 }
 NEVER_PROVEN = {
+    "two empty files": ("", ""),
     "stat is a read on some kernels": (
         f"{B64} -S newfstatat,statx -F dir=/etc",
         f"{B64} -S newfstatat,statx -F dir=/etc -p r",
