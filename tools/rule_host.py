@@ -164,7 +164,7 @@ def _about_paths(options: HostOptions, is_this_host: bool) -> str:
         return "Paths and users are as on this host."
     by_record = "the record says so, or else if " if options.record else ""
     return (
-        "Every path and user is taken to exist, and each name to have an id of its own (--paths). A"
+        "Every path and user is taken to exist (--paths). A"
         f" path is a directory if {by_record}it is one on this host, ends in / or .d, or has others"
         " under it (--directory), and a file if it is one on this host (--file)."
     )
@@ -213,6 +213,7 @@ def resolve(options: HostOptions) -> Setting:
         awk=awk,
         compat=not options.no_32_bit,
         keep_going=options.keep_going,
+        root=options.root,
         look_up=_look_up(options, record, root),
         number=partial(_number, options, users_are_here),
         names_exist=not users_are_here,

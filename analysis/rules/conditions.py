@@ -30,8 +30,7 @@ _SOCKETCALL_BIND = 2
 
 
 def _directory(path: str, host: RuleHost) -> Field:
-    facts = host.facts(path)
-    is_link = facts.is_link if facts else None
+    is_link = host.is_link(path)
     if path.endswith("/") or is_link is False:
         return Field("dir", "=", path.rstrip("/") + "/")
     return Field("link" if is_link else "dir", "=", path)

@@ -12,7 +12,7 @@ from auditlens.analysis.rules.work import Work
 
 Effect = Callable[[Step], Hashable]  # the part of a step's result that is being compared
 
-_WORK_PER_SEARCH = 100
+_WORK_PER_SEARCH = 20
 
 
 class Dispute(NamedTuple):
@@ -45,7 +45,7 @@ class DisputeFinder:
         self._work = work
 
     def _is_possible(self, dispute: Dispute) -> bool:
-        self._work.spend(_WORK_PER_SEARCH + len(dispute.forbidden))
+        self._work.spend(_WORK_PER_SEARCH + len(dispute.forbidden) // 4)
         return possible(dispute.required, dispute.forbidden, self._work)
 
     def first_matches(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import zlib
 from dataclasses import replace
 
 from auditlens.analysis.errors import AuditlensError
@@ -20,8 +21,14 @@ _HEADING = f"{WRITTEN_BY} --drop-in`"
 _NAMES = ("00-auditlens.rules", "00auditlens.rules", "0~auditlens.rules")  # each sorts earlier
 
 
+def _seal(text: str) -> str:
+    rules = [line for line in map(str.strip, text.split("\n")) if line[:1] not in ("", "#")]
+    return f"# Checksum of the rules here: {zlib.crc32(ascii(rules).encode()):08x}"
+
+
 def is_drop_in(text: str) -> bool:
-    return text.startswith(f"# {_HEADING}")
+    """Only while its rules are as they were written, since such a file may be written over."""
+    return f"# {_HEADING}" in text and _seal(text) in text
 
 
 def without_drop_in(source: Source) -> Source:
@@ -33,8 +40,8 @@ def name_for(source: Source) -> str:
     """That of the drop-in that the folder has, or else one that augenrules reads first."""
     if earlier := [part.name for part in source.parts if is_drop_in(part.text)]:
         return posixpath.basename(earlier[0])
-    first = min(version_order(part.name) for part in source.parts)
-    return next((name for name in _NAMES if version_order(name) < first), _NAMES[0])
+    taken = [version_order(part.name) for part in source.parts]
+    return next((n for n in _NAMES if all(version_order(n) < t for t in taken)), _NAMES[0])
 
 
 def with_drop_in(source: Source, drop_in: Part) -> Source:
@@ -47,7 +54,7 @@ def with_drop_in(source: Source, drop_in: Part) -> Source:
 
 def _going_on(rules: RuleSet) -> list[str]:
     """Without -D, a reload finds the guard there already, and must get past it to the user's -i."""
-    if any(line.command.clears == "" for line in rules.lines):
+    if rules.clears_first:
         return []
     first = next((line for line in rules.lines if line.command.rule), None)
     if not (first and first.tolerated):
@@ -94,4 +101,7 @@ def drop_in(
         result.check.caveats.append(
             "The rules delete the guard, or stop before it; see `rules lint`."
         )
-    return replace(result, text=with_header(_notes(rules.name, fleet.host.machine, result), body))
+    return replace(
+        result,
+        text=with_header(_notes(rules.name, fleet.host.machine, result), f"{body}{_seal(body)}\n"),
+    )

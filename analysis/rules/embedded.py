@@ -9,6 +9,7 @@ import posixpath
 import re
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from urllib.parse import unquote_to_bytes
 
 import yaml
@@ -19,6 +20,7 @@ from auditlens.analysis.rules.augenrules import is_rule_file, version_order
 from auditlens.analysis.rules.source import MAX_BYTES, Part, Source
 
 MAX_YAML_BYTES = 1 << 20
+_ROLE = "machineconfiguration.openshift.io/role"
 Mapping = dict[str, Node]
 # Auditbeat's keys for the kernel's settings, and its words for their values.
 _OPTIONS = {"backlog_limit": "-b", "rate_limit": "-r", "failure_mode": "-f", "immutable": "-e"}
@@ -67,7 +69,7 @@ def _auditbeat(name: str, modules: list[Mapping]) -> Source:
     for node in (module["audit_rules"] for module in modules if "audit_rules" in module):
         lines = map(_as_auditctl_would_read, _text(node).split("\n"))
         parts.append(_part(name, node, "\n".join(lines)))
-    elsewhere = f"{name} loads more rules by audit_rule_files, and those were not read"
+    elsewhere = f"{name} has more rules in audit_rule_files, which are not read"
     left_out = [elsewhere] if any("audit_rule_files" in module for module in modules) else []
     if not parts:
         raise AuditlensError(
@@ -93,39 +95,79 @@ def _contents(contents: Mapping, where: str) -> str:
     return data.decode(errors="surrogateescape")
 
 
-def _machine_config(name: str, files: list[Mapping]) -> Source:
-    parts, size = {}, 0  # by name, since a later file replaces an earlier one
-    for file in files:
-        where = f"{name}:{_text(file['path'])}"
-        parts[where] = Part(where, _contents(_entries(file["contents"]), where))
-        if (size := size + len(parts[where].text)) > MAX_BYTES:
-            raise AuditlensError(f"{name} holds more than the limit of {MAX_BYTES >> 20} MiB")
-    ordered = tuple(parts[where] for where in sorted(parts, key=version_order))
-    return Source(name, ordered, "augenrules")
+def _file_text(file: Mapping, where: str) -> str:
+    appended = file["append"].value if isinstance(file.get("append"), SequenceNode) else []
+    pieces = [_entries(node) for node in (file.get("contents"), *appended)]
+    text = ""
+    for piece in filter(None, pieces):
+        if len(text := text + _contents(piece, where)) > MAX_BYTES:
+            break
+    return text
 
 
 def _is_rules_d_file(entries: Mapping) -> bool:
     folder, file = posixpath.split(_text(entries.get("path")))
-    return folder == "/etc/audit/rules.d" and is_rule_file(file) and "contents" in entries
+    return folder == "/etc/audit/rules.d" and is_rule_file(file)
+
+
+def _machine_config(name: str, documents: list[Node]) -> Source | None:
+    """Each role is a pool of hosts, and has the files of all its MachineConfigs."""
+    by_role: dict[str, dict[str, str]] = {}
+    size, role = 0, ""
+    for entries in _mappings(documents):
+        if "metadata" in entries:
+            role = _text(_entries(_entries(entries["metadata"]).get("labels")).get(_ROLE))
+        if not _is_rules_d_file(entries):
+            continue
+        text = _file_text(entries, where := f"{name}:{_text(entries['path'])}")
+        if (size := size + len(text)) > MAX_BYTES:
+            raise AuditlensError(f"{name} holds more than the limit of {MAX_BYTES >> 20} MiB")
+        if by_role.setdefault(role, {}).setdefault(where, text) != text:
+            raise AuditlensError(f"{where} is there twice, with other rules", "keep one of them")
+    if not by_role:
+        return None
+    files, *others = by_role.values()
+    if any(other != files for other in others):
+        raise AuditlensError(
+            f"{name} has other rules for each role: {', '.join(by_role)}", "give each role a file"
+        )
+    parts = (Part(where, files[where]) for where in sorted(files, key=version_order))
+    return Source(name, tuple(parts), "augenrules")
+
+
+def _documents(name: str, text: str) -> list[Node]:
+    try:
+        return list(yaml.compose_all(text, yaml.SafeLoader))
+    except (yaml.YAMLError, RecursionError) as error:
+        raise AuditlensError(f"{name} is not valid YAML", "", str(error).splitlines()) from error
+
+
+def _inside_a_config_map(name: str, mappings: list[Mapping]) -> list[Node]:
+    """Its values are whole files. Blank lines go first, so that every line keeps its number."""
+    files = (node for entries in mappings for node in _entries(entries.get("data")).values())
+    parts = (_part(name, node, _text(node)) for node in files if "audit_rule" in _text(node))
+    return [d for p in parts for d in _documents(name, "\n" * (p.first_line - 1) + p.text)]
+
+
+def _filters(mappings: list[Mapping], key: str) -> str:
+    return "".join(yaml.serialize(entries[key]) for entries in mappings if key in entries)
 
 
 def read_yaml(name: str, text: str) -> Source:
     if len(text) > MAX_YAML_BYTES:
         raise AuditlensError(f"{name} is larger than the limit of 1 MiB for YAML")
-    try:
-        documents = list(yaml.compose_all(text, yaml.SafeLoader))
-    except (yaml.YAMLError, RecursionError) as error:
-        raise AuditlensError(f"{name} is not valid YAML", "", str(error).splitlines()) from error
+    documents = _documents(name, text)
     mappings = list(_mappings(documents))
+    mappings += _mappings(_inside_a_config_map(name, mappings))
     if modules := [m for m in mappings if m.keys() & {"audit_rules", "audit_rule_files"}]:
-        return _auditbeat(name, modules)
-    if files := list(filter(_is_rules_d_file, mappings)):
-        return _machine_config(name, files)
+        return replace(_auditbeat(name, modules), filters=_filters(mappings, "processors"))
+    if source := _machine_config(name, documents):
+        return source
     rules = _entries(documents[0]).get("rules") if documents else None
     if isinstance(rules, SequenceNode) and all(isinstance(n, ScalarNode) for n in rules.value):
         # go-audit clears the rules, and then runs auditctl for each line until one fails.
         parts = (_part(name, node, " ".join(_text(node).split())) for node in rules.value)
-        return Source(name, tuple(parts))
+        return Source(name, tuple(parts), filters=_filters(mappings, "filters"))
     raise AuditlensError(
         f"{name} is YAML, but holds no rules of Auditbeat, go-audit or a MachineConfig"
     )

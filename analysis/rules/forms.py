@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from auditlens.analysis.errors import AuditlensError
-from auditlens.analysis.inputs import input_name, read_input
+from auditlens.analysis.inputs import input_name, read_input, resolved_under
 from auditlens.analysis.rules import listings
 from auditlens.analysis.rules.augenrules import is_rule_file, version_order
 from auditlens.analysis.rules.source import MAX_BYTES, Part, Source, rows_of
@@ -53,23 +53,37 @@ def source_of_text(text: str, name: str) -> Source:
     if _YAML.search(text.removeprefix("\ufeff")):
         return _from_yaml(name, text)
     lines = text.split("\n")
-    had_cr = had_cr and not listings.is_pasted(lines)  # those are the terminal's, not the file's
+    is_listing = listings.is_surely_a_listing(lines) or name.endswith(SOS_LISTING)
     lines = listings.tidied(lines)
-    listed = not name.endswith(".rules") and listings.is_listing(lines)
-    return Source(name, (Part(name, "\n".join(lines)),), listed=listed, had_cr=had_cr)
+    listed = is_listing or (not name.endswith(".rules") and listings.looks_like_a_listing(lines))
+    text = listings.with_named_file_types("\n".join(lines)) if listed else "\n".join(lines)
+    if is_listing:  # its line ends are the terminal's, and every line of it did load
+        return Source(name, (Part(name, text),), "listing", listed=True)
+    return Source(name, (Part(name, text),), listed=listed, had_cr=had_cr)
 
 
-def _folder(folder: Path) -> Source:
+def _target(file: Path, root: str | Path | None) -> Path:
+    """In a copy of a host's root, a link leads to a file of that copy."""
+    if root and file.absolute().is_relative_to(inside := Path(root).absolute()):
+        return Path(resolved_under(str(inside), str(file.absolute().relative_to(inside))))
+    return file
+
+
+def _folder(folder: Path, root: str | Path | None = None) -> Source:
     """augenrules complains of a folder or a broken link with a rule file's name, and goes on."""
-    files = [str(file) for file in folder.iterdir() if is_rule_file(file.name) and file.is_file()]
+    files = sorted((str(f) for f in folder.iterdir() if is_rule_file(f.name)), key=version_order)
     if not files:
         raise AuditlensError(f"{folder} has no *.rules files")
-    parts, left = [], MAX_BYTES
-    for file in sorted(files, key=version_order):
-        parts.append(Part(file, read_input(file, MAX_BYTES, verbatim=True)))
-        if (left := left - len(parts[-1].text)) < 0:
+    parts, left_out, room = [], [], MAX_BYTES
+    for file in files:
+        if (target := _target(Path(file), root)).is_file():
+            parts.append(Part(file, read_input(target, MAX_BYTES, verbatim=True)))
+            room -= len(parts[-1].text)
+        elif not target.is_dir():
+            left_out.append(f"{file} is a link to rules that are not here (see --root)")
+        if room < 0:
             raise AuditlensError(f"{folder} is larger than the limit of {MAX_BYTES >> 20} MiB")
-    return Source(str(folder), tuple(parts), "augenrules")
+    return Source(str(folder), tuple(parts), "augenrules", left_out=tuple(left_out))
 
 
 def read_as_it_loads(path: Path) -> Source:
@@ -79,18 +93,19 @@ def read_as_it_loads(path: Path) -> Source:
     return Source(str(path), (Part(str(path), read_input(path, MAX_BYTES, verbatim=True)),))
 
 
-def inside_report(path: str | Path) -> Path | None:
+def _inside_report(path: str | Path) -> Path | None:
     """Where an unpacked sosreport, or any other copy of a host's root, has its rules."""
     places = (Path(path, place) for place in _INSIDE_A_REPORT)
     return next((p for p in places if p.is_file() or any(p.glob("*.rules"))), None)
 
 
-def read_source(path: str | Path) -> Source:
+def read_source(path: str | Path, root: str | Path | None = None) -> Source:
     """A file, "-" for standard input, a rules.d folder, or an unpacked sosreport."""
     try:
-        path = inside_report(path) or path
+        if inside := _inside_report(path):
+            path, root = inside, path
         if Path(path).is_dir():
-            source = _folder(Path(path))
+            source = _folder(Path(path), root)
         else:
             source = source_of_text(read_input(path, MAX_BYTES, verbatim=True), input_name(path))
     except OSError as error:

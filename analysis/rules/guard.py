@@ -97,6 +97,8 @@ def guard_lines(rules: RuleSet, fast: bool, rates: Rates) -> list[str]:
     ruled_out = calls.named(_NEVER_GUARDED, machine)
     for line in rules.lines:
         ruled_out |= calls_it_may_log(line, machine)
+        if line.command.rule and line.may_be_hashed:  # `verify` cannot tell what outranking it does
+            ruled_out |= calls.reach(line.rule, machine) & calls.named(calls.WRITES, machine)
 
     def free(numbers: Sequence[int]) -> list[int]:
         return [number for number in dict.fromkeys(numbers) if not ruled_out >> number & 1]

@@ -47,6 +47,7 @@ class RuleHost:
     awk: Awk | None = None  # None: unknown
     compat: bool = True  # can it run 32-bit programs?
     keep_going: bool = False  # is the file loaded as with `auditctl -i`?
+    root: str | None = None  # a copy of its file system
     look_up: Callable[[str], PathFacts | None] = know_no_path  # None: unknown
     directories: frozenset[str] = frozenset()  # what the rules' own spelling shows to be one
     number: Callable[[NameKind, str], int | None] = know_only_root
@@ -57,6 +58,10 @@ class RuleHost:
         if path in ALWAYS_THERE:
             return PathFacts(DIRECTORY, is_link=False)
         return self.look_up(path)
+
+    def is_link(self, path: str) -> bool | None:
+        facts = self.facts(path)
+        return facts.is_link if facts else None
 
     def any_of_the_fleet(self) -> RuleHost:
         """A host with the same kernel, of whose auditctl, paths and users nothing is known."""

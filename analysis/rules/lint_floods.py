@@ -65,8 +65,7 @@ def _flood(line: Line, machine: str) -> str | None:
 
 def _ways_to_lose_a_record(rules: RuleSet, floods: Sequence[Diagnostic]) -> Iterator[str]:
     numbers = {option: values.integer(value) for option, value in rules.settings.items()}
-    is_whole_policy = any(line.command.clears == "" for line in rules.lines)
-    backlog = numbers.get("-b", _KERNELS_OWN_BACKLOG if is_whole_policy else None)
+    backlog = numbers.get("-b", _KERNELS_OWN_BACKLOG if rules.clears_first else None)
     if backlog and backlog < SAFE_BACKLOG:
         yield f"a backlog of {backlog:,} fills in a moment (set -b {SAFE_BACKLOG} or more)"
     if rate := numbers.get("-r"):

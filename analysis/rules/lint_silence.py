@@ -20,6 +20,7 @@ from auditlens.analysis.rules.ruleset import RuleSet
 from auditlens.analysis.rules.shadows import Shadows, is_dead
 
 _NAMES_LISTED = 4
+_CHANGED_BY_RELINKING = ("/etc/localtime",)  # so the link is what a watch is meant for
 
 
 def _everything(rules: RuleSet) -> Iterator[Diagnostic]:
@@ -41,18 +42,15 @@ def _inert(line: Line, host: RuleHost) -> Iterator[Diagnostic]:
     for name, op, value in line.rule.fields:
         if name not in ("path", "dir", "exe") or op != "=":
             continue
-        path, facts = str(value), host.facts(str(value))
-        is_link = facts.is_link if facts else None
-        advice = "name its target" if name != "dir" else f"name its target, or use -F dir={path}/"
+        is_link = host.is_link(path := str(value))
+        add = f"-F dir={path}/" if name == "dir" else "a rule for its target"
+        unseen = f"is a symbolic link, so this sees only the link itself; for the rest, add {add}"
         if re.search(r"[*?]", path):
             yield at(line, "inert-watch", "the kernel takes a wildcard for part of the name")
-        elif is_link:
-            yield at(
-                line, "inert-watch", f"{path} is a symbolic link, which is not followed; {advice}"
-            )
+        elif is_link and path not in _CHANGED_BY_RELINKING:
+            yield at(line, "inert-watch", f"{path} {unseen}")
         elif is_link is None and path in USUAL_LINKS:
-            message = f"on most hosts {path} is a symbolic link, which is not followed; {advice}"
-            yield at(line, "inert-watch", message)
+            yield at(line, "inert-watch", f"on most hosts {path} {unseen}")
 
 
 def _without_arch(line: Line, host: RuleHost) -> Iterator[Diagnostic]:
@@ -82,8 +80,8 @@ def _overruled(lines: Sequence[Line], host: RuleHost) -> Iterator[Diagnostic]:
         if guard := next((guard for guard, bits in hidden.items() if bits), None):
             names = calls.listed(hidden[guard], machine, _NAMES_LISTED)
             message = (
-                f"the `never` rule at {guard.place} hides {names} from this rule; if that is a"
-                " guard, write it again with `rules optimize`"
+                f"the `never` rule at {guard.place} hides {names} from this rule; take that out of"
+                " its -S, or if it is in a drop-in, write the drop-in again"
             )
             yield at(line, "hidden-by-guard", message)
         elif line.command.turns and not host.auditctl:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from auditlens.analysis.rules.values import FILE_TYPES
+
 # Such as "[admin@host ~]$ ", "root@host:~# ", "host:~ # ", "sh-4.4# " or "$ ".
 _PROMPT = r"\s*(\([\w-]+\) )?(\[[^\]]{1,200}\] ?|[\w.@-]{1,100}(:\S{0,200})? ?|~ ?)?[$#%>]"
 _SESSION_LINE = re.compile(rf"{_PROMPT}( .*)?|\[sudo\] .*|Password:.*")
@@ -28,13 +30,20 @@ def _from_old_form(line: str) -> str:
     return " ".join([f"-a {found[1]}", *arch, *calls, *others])
 
 
-def is_pasted(lines: list[str]) -> bool:
-    return any(map(_ASKS_FOR_RULES.fullmatch, lines))
+def is_surely_a_listing(lines: list[str]) -> bool:
+    asked = (line for line in lines if _ASKS_FOR_RULES.fullmatch(line))
+    return any("auditctl" in line for line in asked) or any(map(_OLD_FORM.match, lines))
+
+
+def with_named_file_types(text: str) -> str:
+    """auditctl lists them as numbers, which it would not read back."""
+    names = {f"filetype={number}": f"filetype={name}" for name, number in FILE_TYPES.items()}
+    return re.sub(r"filetype=[0-9]+", lambda found: names.get(found[0], found[0]), text)
 
 
 def tidied(lines: list[str]) -> list[str]:
     """Every line keeps its number: a prompt becomes a blank line."""
-    if is_pasted(lines):
+    if any(map(_ASKS_FOR_RULES.fullmatch, lines)):
         lines = [
             "" if _SESSION_LINE.fullmatch(line) and not line.startswith("#") else line.strip()
             for line in lines
@@ -42,7 +51,7 @@ def tidied(lines: list[str]) -> list[str]:
     return ["" if line == "No rules" else _from_old_form(line) for line in lines]
 
 
-def is_listing(lines: list[str]) -> bool:
+def looks_like_a_listing(lines: list[str]) -> bool:
     """Is every line as `auditctl -l` prints one? A file has comments, settings or a -k after -a."""
     rules = [line for line in lines if line and not re.fullmatch(r"# (sudo )?auditctl -l", line)]
     return bool(rules) and all(map(_LISTED.fullmatch, rules))

@@ -16,7 +16,7 @@ from auditlens.analysis.rules.guard import guard_lines
 from auditlens.analysis.rules.output import body_text, with_header
 from auditlens.analysis.rules.rewrite import Slot, rewrite
 from auditlens.analysis.rules.ruleset import RuleSet, load
-from auditlens.analysis.rules.source import Part, Source
+from auditlens.analysis.rules.source import Part
 from auditlens.analysis.rules.verdict import Verification
 from auditlens.analysis.rules.verify import verify
 from auditlens.analysis.rules.work import Progress
@@ -67,16 +67,24 @@ class Optimized:
 
 
 def for_the_fleet(rules: RuleSet) -> RuleSet:
+    if rules.source.left_out:
+        raise AuditlensError(
+            f"{rules.source.left_out[0]}, so a change could hide events from them",
+            "put all of the rules in one folder, and name that",
+        )
     return load(rules.source, rules.host.any_of_the_fleet())
 
 
-def pays(guard: list[str], rules: RuleSet) -> bool:
+def pays(before: ListCost, after: ListCost) -> bool:
     """On a very short list, the guard costs a call more than the walk that it saves."""
-    added = [rule for text in guard if (rule := read_command(text, rules.host).rule)]
-    without, with_it = (ListCost(r, rules.host.machine) for r in (rules.rules, added + rules.rules))
     return any(
-        with_it.named(n).instructions < without.named(n).instructions for n in ("futex", "getpid")
+        after.named(n).instructions < before.named(n).instructions for n in ("futex", "getpid")
     )
+
+
+def _would_pay(guard: list[str], rules: RuleSet) -> bool:
+    added = [rule for text in guard if (rule := read_command(text, rules.host).rule)]
+    return pays(*(ListCost(r, rules.host.machine) for r in (rules.rules, added + rules.rules)))
 
 
 def checked(
@@ -115,18 +123,15 @@ def optimize(
     fleet = for_the_fleet(rules)
     slots, guard = rewrite(fleet), guard_lines(fleet, fast, rates or {})
     has_a_walk = any(rule.on_exit_list for rule in rules.rules + fleet.rules)
-    if not has_a_walk or not (fast or pays(guard, fleet) or pays(guard, rules)):
+    if not has_a_walk or not (fast or _would_pay(guard, fleet) or _would_pay(guard, rules)):
         guard = []
     body = body_text(fleet, slots, guard)
     loader = "auditctl" if rules.source.loader == "augenrules" else rules.source.loader
-    written = Source(
-        "the output",
-        (Part("the output", body),),
-        loader,
-        rules.source.listed,
-        settings=rules.source.settings,
+    parts = (Part("the output", body),)
+    new = load(
+        replace(rules.source, name="the output", parts=parts, loader=loader, had_cr=False),
+        rules.host,
     )
-    new = load(written, rules.host)
     loaded = {line.text for line in new.loaded}
     guard = [text for text in guard if text in loaded]
     result = Optimized(body, slots, guard, *checked(rules, new, rates, progress))

@@ -52,6 +52,11 @@ class RuleSet:
         return self.lines[self.lines.index(self.stop) + 1 :] if self.stop else []
 
     @property
+    def clears_first(self) -> bool:
+        """Has it a -D, so that it replaces whatever rules are loaded?"""
+        return any(line.command.clears == "" for line in self.lines)
+
+    @property
     def lacking(self) -> set[Need]:
         """What the lines need, and the host is known not to have."""
         needs = (item for line in self.lines for item in line.command.needs.items())
@@ -108,7 +113,7 @@ def _lacking(line: Line, missing: Container[Need]) -> Problem | None:
 def _run(rules: RuleSet, missing: Container[Need], keep_going: bool = False) -> RuleSet:
     """Lines after a fatal one are still tried, so that their own faults show."""
     lists = Lists()
-    keep_going = keep_going or rules.host.keep_going or rules.source.loader == "auditbeat"
+    keep_going = keep_going or rules.host.keep_going or rules.source.goes_on
     for rank, line in enumerate(rules.lines, 1):
         line.problem = lists.run(line, rank, _lacking(line, missing))
         line.tolerated = keep_going or bool(lists.settings.keys() & {"-i", "-c"})
@@ -162,4 +167,4 @@ def parse_rules(text: str, host: RuleHost, name: str = "the rules") -> RuleSet:
 
 
 def read_rules(path: str | Path, host: RuleHost) -> RuleSet:
-    return load(read_source(path), host)
+    return load(read_source(path, host.root), host)

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 from auditlens.analysis.rules.calls import reach
 from auditlens.analysis.rules.conditions import Conditions
+from auditlens.analysis.rules.event import ON_A_PATH
 from auditlens.analysis.rules.host import RuleHost
 from auditlens.analysis.rules.line import Line
 from auditlens.analysis.rules.model import Field, Rule
@@ -35,11 +36,15 @@ def _implies(wanted: Conditions, field: Field) -> bool:
     )
 
 
-def _within_directories(wanted: Conditions) -> Conditions:
-    paths = [PurePosixPath(str(f.value)) for f in wanted if f.name in ("path", "dir", "watch")]
-    parents = {str(up) for path in paths for up in path.parents}
-    with_slash = {parent.rstrip("/") + "/" for parent in parents}
-    return frozenset(Field("dir", "=", parent) for parent in with_slash | (parents - USUAL_LINKS))
+def _within_directories(wanted: Conditions, host: RuleHost) -> Iterator[Field]:
+    """Those above each path, up to the first that is a symbolic link."""
+    for field in wanted:
+        for up in PurePosixPath(str(field.value)).parents if field.name in ON_A_PATH else ():
+            yield Field("dir", "=", (parent := str(up)).rstrip("/") + "/")
+            is_link = host.is_link(parent)
+            if is_link or (is_link is None and parent in USUAL_LINKS):
+                break
+            yield Field("dir", "=", parent)
 
 
 class Shadows:
@@ -71,7 +76,7 @@ class Shadows:
 
     def _wider(self, wanted: Conditions) -> Iterator[list[tuple[int, Line]]]:
         exact = sorted(_exact(wanted), key=str)
-        folders = sorted(_within_directories(wanted)) if self._nested else []
+        folders = sorted(set(_within_directories(wanted, self._host))) if self._nested else []
         subsets = (set(s) for n in range(len(exact) + 1) for s in combinations(exact, n))
         for subset in islice(subsets, _MOST_SUBSETS):
             for key in (subset, *(subset | {folder} for folder in folders)):

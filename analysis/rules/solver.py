@@ -72,7 +72,7 @@ _SINGLE_VALUED = frozenset(
 _ACCESS_MODE = 3  # the bits of open's flags that hold it
 _NEEDS_BY_ACCESS_MODE = (PERMISSIONS["r"], PERMISSIONS["w"], READ_AND_WRITE, READ_AND_WRITE)
 _MOST_STEPS, _DEEPEST, _MOST_BITS_COMBINED = 2000, 300, 8
-_WORK_PER_RULE = 8  # to test a rule against an event, where it takes 1 to pass over it
+_WORK_PER_STEP, _WORK_PER_RULE = 20, 3  # where it takes 1 to pass over a rule
 
 
 class Undecided(Exception):
@@ -152,6 +152,10 @@ class _Search:
         self._forbidden = forbidden
         self._work, self._steps = work, 0
 
+    def _spend(self, amount: int) -> None:
+        if self._work:
+            self._work.spend(amount)
+
     def holds(self, condition: Field, assignment: Assignment) -> bool:
         return _holds(condition, assignment)
 
@@ -161,6 +165,7 @@ class _Search:
             if not self.holds(condition, assignment):
                 return [_Demand(condition, True)]
         for other in self._forbidden:
+            self._spend(_WORK_PER_RULE)
             if all(self.holds(condition, assignment) for condition in other):
                 may_fail = [c for c in sorted(other, key=str) if c not in self._required]
                 return [_Demand(condition, False) for condition in may_fail]
@@ -192,8 +197,7 @@ class _Search:
         self, assignment: Assignment, so_far: Mapping[Variable, list[_Demand]], depth: int
     ) -> Assignment | None:
         self._steps += 1
-        if self._work:
-            self._work.spend(_WORK_PER_RULE * (len(self._forbidden) + len(self._required) + depth))
+        self._spend(_WORK_PER_STEP)
         if self._steps > _MOST_STEPS or depth > _DEEPEST:
             raise Undecided
         fault = self.first_fault(assignment)

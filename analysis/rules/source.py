@@ -9,7 +9,7 @@ from auditlens.analysis.rules.paths import spelled_as_directories
 
 MAX_BYTES, MAX_COMMANDS = 8 << 20, 20_000
 
-Loader = Literal["auditctl", "augenrules", "auditbeat"]
+Loader = Literal["auditctl", "augenrules", "auditbeat", "listing"]  # the last is loaded already
 
 
 class Part(NamedTuple):
@@ -38,6 +38,12 @@ class Source:
     had_cr: bool = False  # in a single file, whose line ends are now LF
     left_out: tuple[str, ...] = ()  # sentences on rules that it refers to, and does not hold
     settings: tuple[tuple[str, str], ...] = ()  # that it gives outside its lines, by option
+    filters: str = ""  # the YAML by which its own program drops or changes events
+
+    @property
+    def goes_on(self) -> bool:
+        """Are the lines after one that fails loaded all the same?"""
+        return self.loader in ("auditbeat", "listing")
 
     def in_a_folder(self) -> Source:
         """A single file as augenrules would load it, under a name that it would read."""
@@ -48,7 +54,8 @@ class Source:
 
     @property
     def directories(self) -> frozenset[str]:
-        return spelled_as_directories(row for part in self.parts for row in part.text.split("\n"))
+        texts = (text for part in self.parts for text in part.text.split("\n"))
+        return spelled_as_directories(text for text in texts if not text.lstrip().startswith("#"))
 
 
 def rows_of(part: Part) -> list[Row]:

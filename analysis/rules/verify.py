@@ -45,6 +45,8 @@ def _unreadable(rules: RuleSet) -> dict[tuple[str, ...], str]:
 def _doubts_about_the_text(old: RuleSet, new: RuleSet, as_loaded: bool) -> Iterator[str]:
     if not old.lines and not new.lines:
         yield "both are empty, as after an export that failed"
+    if old.source.filters != new.source.filters:
+        yield "their `filters` or `processors` differ, which can drop events; compare those by eye"
     for rules in (old, new):
         yield from rules.source.left_out
         if rules.source.had_cr:
@@ -67,10 +69,6 @@ def _names(*sets: RuleSet) -> dict[int, str]:
         item for rules in sets for line in rules.lines for item in line.command.id_names.items()
     )
     return {int(field.concrete.value): name for field, name in named if field.is_stand_in}
-
-
-def _clears(rules: RuleSet) -> bool:
-    return any(line.command.clears == "" for line in rules.lines)
 
 
 def _as_a_doubt(scenario: Scenario, found: Verification, result: Verification) -> None:
@@ -144,6 +142,6 @@ def verify(
                 f"{listed.name} is a listing, which has no settings; give --ignore-settings"
             )
     result.names = _names(old, new)
-    if _clears(old) != _clears(new) and not listed:
+    if old.clears_first != new.clears_first and not listed:
         result.caveats.append("Only one has -D, so they differ when loaded on top of other rules.")
     return result

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-MOST_WORK = 40_000_000  # roughly, rules looked at
+MOST_WORK = 25_000_000  # roughly, rules looked at; it is 10 to 20 seconds
 _REPORTS = 10
 
 Progress = Callable[[float], None]  # it is told what share of the limit is used

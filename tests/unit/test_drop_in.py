@@ -125,3 +125,11 @@ def test_the_gain_is_the_guarded_calls_share_of_the_walk():
 def test_without_rates_the_gain_is_unknown_and_not_zero():
     gain = gain_for([])
     assert gain.cpu_percent is None and "at most" in gain.sentence
+
+
+def test_a_drop_in_with_rules_added_to_it_is_never_written_over(cli, tmp_path):
+    write_folder(tmp_path, {"10-policy.rules": POLICY})
+    words = ("rules", "optimize", tmp_path, "--drop-in", "-o", added := tmp_path / "00-a.rules")
+    assert cli(*words, *GUESS).status == 0 and cli(*words, *GUESS).stderr == ""
+    added.write_text(edited := added.read_text() + "-w /etc/shadow -p wa\n")
+    assert cli(*words, *GUESS).status == 2 and added.read_text() == edited

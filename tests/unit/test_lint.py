@@ -60,6 +60,7 @@ def test_each_fault_has_its_code(text, code, line):
         f"{KILL} -F uid>=1000\n{KILL} -F uid=chrony",
         f"{KILL} -F uid!=0\n{KILL} -F uid=chrony",
         f"{KILL} -F dir=/opt/a\n{KILL} -F dir=/opt/a/",
+        f"{KILL} -F dir=/var\n{KILL} -F path=/var/run/utmp",
         f"-D\n-b 8192\n-f 2\n{KILL}",
         f"{B64} -S openat -F success=0",
         "-a always,exclude -F msgtype=CWD",

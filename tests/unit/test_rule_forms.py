@@ -12,6 +12,7 @@ from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.rules.host import RuleHost
 from auditlens.analysis.rules.ruleset import parse_rules
 from auditlens.analysis.rules.text import format_rule
+from auditlens.analysis.rules.verify import verify
 from support.rulesets import random_rules, rules_of, write_folder
 
 LINES = [
@@ -52,6 +53,10 @@ FORMS = {
         "- module: auditd\n  enabled: false\n  audit_rules: -w /off\n"
         "output.elasticsearch:\n  password: ${SECRET}\n"
     ),
+    "Auditbeat in a ConfigMap": (
+        "kind: ConfigMap\ndata:\n  auditd.yml: |\n    - module: auditd\n      audit_rules: |\n"
+        + indented("        ")
+    ),
     "go-audit": f"socket_buffer:\n  receive: 16384\nrules:\n  # why\n{indented('  - ')}",
     "MachineConfig": machine_config({"source": f"data:,{quote(TEXT)}"}),
     "MachineConfig in base64": machine_config({"source": packed(TEXT.encode())}),
@@ -69,7 +74,9 @@ def test_each_form_gives_the_same_rules(form):
     assert not any(line.problem for line in rules.lines)
 
 
-@pytest.mark.parametrize("form", ["under a prompt", "Auditbeat", "go-audit"])
+@pytest.mark.parametrize(
+    "form", ["under a prompt", "Auditbeat", "Auditbeat in a ConfigMap", "go-audit"]
+)
 def test_a_rule_keeps_the_number_of_its_line(form):
     rows = FORMS[form].split("\n")
     assert all(line.text in rows[line.number - 1] for line in rules_of(FORMS[form]).lines)
@@ -157,3 +164,48 @@ def test_a_sosreport_gives_the_rules_the_host_and_what_was_loaded(cli, tmp_path)
     done = cli("rules", "lint", write_folder(tmp_path, files))
     assert "audit.rules:2: warning [not-loaded]" in done.stdout
     assert "Assumed: s390x. auditctl is 3.1.2, as in the sosreport." in done.stdout
+
+
+def test_two_sosreports_of_unlike_hosts_are_not_judged_as_one(cli, tmp_path):
+    for arch in ("x86_64", "aarch64"):
+        files = {"etc/audit/rules.d/a.rules": TEXT, "sos_commands/kernel/uname_-a": f"Linux {arch}"}
+        write_folder(tmp_path / arch, files)
+    words = ("rules", "verify", tmp_path / "x86_64", tmp_path / "aarch64")
+    assert (cli(*words).status, cli(*words, "--arch", "x86_64").status) == (2, 0)
+
+
+def test_a_linked_rule_file_is_read_under_the_root_or_else_missed_aloud(cli, tmp_path):
+    write_folder(
+        tmp_path, {"etc/audit/rules.d/a.rules": TEXT, "usr/share/b.rules": "-w /etc/group\n"}
+    )
+    (folder := tmp_path / "etc/audit/rules.d").joinpath("b.rules").symlink_to("/usr/share/b.rules")
+    assert cli("rules", "lint", folder, "--root", tmp_path, "--json").json["rules"] == 3
+    words = (folder, "--paths", "guess")
+    assert cli("rules", "verify", folder / "a.rules", *words, "--json").json["verdict"] == "unknown"
+    assert cli("rules", "optimize", *words, "--drop-in").status == 2
+
+
+def test_every_role_and_every_appended_piece_of_a_machine_config_counts():
+    def for_role(role, text):
+        labels = f"metadata: {{labels: {{machineconfiguration.openshift.io/role: {role}}}}}\n"
+        return f"---\n{labels}{machine_config({'inline': text})}"
+
+    assert len(rules_of(for_role("master", TEXT) + for_role("worker", TEXT)).rules) == 2
+    with pytest.raises(AuditlensError, match="each role: master, worker"):
+        rules_of(for_role("master", "-a never,task\n") + for_role("worker", TEXT))
+    assert (
+        len(rules_of(FORMS["Butane"] + '        append: [{inline: "-w /etc/group"}]\n').rules) == 3
+    )
+
+
+@pytest.mark.parametrize(("form", "key"), [("go-audit", "filters"), ("Auditbeat", "processors")])
+def test_a_programs_own_filters_are_not_taken_to_be_harmless(form, key):
+    plain, filtered = rules_of(FORMS[form]), rules_of(f"{FORMS[form]}{key}:\n- drop_event: {{}}\n")
+    assert verify(plain, filtered).verdict == "unknown"
+    assert verify(filtered, filtered).verdict == "equivalent"
+
+
+def test_a_listing_has_file_types_as_numbers_and_never_stops_loading():
+    listed = "-a always,exit -F arch=b64 -S unlink -F filetype=32768\n-a always,exit -F f99=1\n"
+    rules = rules_of(f"$ sudo auditctl -l\n{listed}{TEXT}")
+    assert len(rules.rules) == 3 and rules.rules[0].field("filetype").value == 32768

@@ -160,9 +160,10 @@ def test_a_merged_rule_stays_readable_and_never_becomes_a_duplicate():
     ]
     new = optimised(rules_of("\n".join(f"{B64} -S {name} -k k" for name in names)))
     assert max(len(line.text) for line in new.lines) <= 160 and len(new.rules) < len(names) / 8
-    text = f"{B64} -S kill -F uid=web\n{B64} -S sync -F uid=web\n{B64} -S kill,sync -F uid=33\n"
-    written = optimize(rules_of(text)).text
-    assert not rules_of(written, number=lambda kind, name: 33).stop
+    text = f"{B64} -S kill -F uid=web\n{B64} -S sync -F uid=web\n{B64} -S kill,sync -F uid="
+    for same_user in ("33", "www"):
+        written = optimize(rules_of(text + same_user)).text
+        assert not rules_of(written, number=lambda kind, name: 33).stop
 
 
 @pytest.mark.parametrize("fast", [False, True])

@@ -51,12 +51,7 @@ def _dropped_in(args: argparse.Namespace, rules: RuleSet, setting: Setting) -> O
                 "write over that one",
             )
     result = drop_in.drop_in(rules, args.fast, setting.rates, show_progress, name)
-    if (
-        result.guard
-        and not args.fast
-        and not pays(result.guard, rules)
-        and not result.before.guarded
-    ):
+    if result.guard and not args.fast and not pays(result.before, result.after):
         warn("the list is so short that the guard costs more than it saves")
     return result
 

@@ -2,7 +2,9 @@ from __future__ import annotations
 
 import argparse
 
+from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.rules.drop_in import is_drop_in, with_drop_in, without_drop_in
+from auditlens.analysis.rules.host import RuleHost
 from auditlens.analysis.rules.ruleset import RuleSet, load
 from auditlens.analysis.rules.verify import verify
 from auditlens.cli.common import emit, say
@@ -40,19 +42,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _sides(old: RuleSet, new: RuleSet) -> tuple[RuleSet, RuleSet]:
-    first, *others = new.source.parts or [None]
-    if others or not first or not is_drop_in(first.text) or new.source.loader != "auditctl":
+    if len(new.source.parts) != 1 or not is_drop_in((added := new.source.parts[0]).text):
         return old, new
-    if any(line.command.rule and line.rule.action == "always" for line in new.lines):
-        return old, new  # someone has put the rules after it
     say(f"{new.name} is a drop-in, so {old.name} is compared with itself and that, in one rules.d")
     folder = old.source.in_a_folder()
-    both = with_drop_in(without_drop_in(folder), first._replace(name="drop-in"))
+    both = with_drop_in(without_drop_in(folder), added._replace(name="drop-in"))
     return load(folder, old.host), load(both, old.host)
 
 
+def _host(args: argparse.Namespace) -> RuleHost:
+    """Either side may be a sosreport, which describes its host."""
+    first, second = (read_setting(args, rules) for rules in (args.old, args.new))
+    described = {(s.host.machine, s.host.auditctl) for s in (first, second) if s.sosreport}
+    if len(described) > 1:
+        raise AuditlensError(
+            "the two sosreports are of hosts that differ in architecture or in auditctl",
+            "say with --arch and --auditctl on which host to compare their rules",
+        )
+    return (second if second.sosreport else first).host
+
+
 def run(args: argparse.Namespace) -> int:
-    host = read_setting(args, args.old).host
+    host = _host(args)
     old = read_and_warn(args.old, host)
     old, new = _sides(old, read_and_warn(args.new, old.host))  # OLD shows what is a directory
     check = verify(old, new, args.as_loaded, args.ignore_settings, show_progress)

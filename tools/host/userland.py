@@ -13,9 +13,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from auditlens.analysis.inputs import resolved_under
 from auditlens.analysis.rules.host import DIRECTORY, FILE, Awk, NameKind, PathFacts
-
-_MOST_LINKS = 40  # in one path, as for the kernel
 
 
 def audit_program(name: str) -> str | None:
@@ -33,27 +32,13 @@ def auditctl_version() -> str | None:
     return found[0].decode() if found else None
 
 
-def _resolved(root: str, path: str) -> str:
-    """With every link followed as it would be if `root` were /."""
-    waiting, reached, links = path.split("/")[::-1], "/", 0
-    while waiting:
-        step = os.path.normpath(os.path.join(reached, waiting.pop()))
-        if not os.path.islink(root + step) or (links := links + 1) > _MOST_LINKS:
-            reached = step
-            continue
-        target = os.readlink(root + step)
-        reached = "/" if target.startswith("/") else reached
-        waiting += target.split("/")[::-1]
-    return root + reached
-
-
 def facts_under(root: str, path: str) -> PathFacts | None:
     """None behind a folder that this user may not enter."""
-    root, is_link = root.rstrip("/"), None
+    is_link = None
     folder, name = os.path.split(path)
     try:
-        is_link = stat.S_ISLNK(os.lstat(f"{_resolved(root, folder)}/{name}").st_mode)
-        is_directory = stat.S_ISDIR(os.stat(_resolved(root, path)).st_mode)
+        is_link = stat.S_ISLNK(os.lstat(f"{resolved_under(root, folder)}/{name}").st_mode)
+        is_directory = stat.S_ISDIR(os.stat(resolved_under(root, path)).st_mode)
     except PermissionError:
         return None
     except (OSError, ValueError):
@@ -62,7 +47,7 @@ def facts_under(root: str, path: str) -> PathFacts | None:
 
 
 def awk_under(root: str) -> Awk | None:
-    program = os.path.basename(_resolved(root.rstrip("/"), "/usr/bin/awk"))
+    program = os.path.basename(resolved_under(root, "/usr/bin/awk"))
     known: dict[str, Awk] = {"gawk": "gawk", "busybox": "gawk", "mawk": "mawk"}
     return known.get(program)
 
@@ -77,7 +62,7 @@ def number_of(kind: NameKind, name: str) -> int | None:
 def ids_under(root: str, kind: NameKind) -> dict[str, int]:
     """Those in its files. A directory service may know more."""
     with suppress(OSError):
-        file = _resolved(root.rstrip("/"), "/etc/passwd" if kind == "user" else "/etc/group")
+        file = resolved_under(root, "/etc/passwd" if kind == "user" else "/etc/group")
         rows = re.findall(r"(?m)^([^:\n]+):[^:\n]*:([0-9]{1,9}):", Path(file).read_text("latin-1"))
         return {name: int(number) for name, number in rows[::-1]}
     return {}

@@ -192,9 +192,12 @@ def drop_in_lines(
             else "run `augenrules --load`"
         )
         how = f"put it in /etc/audit/rules.d as {name}, and {reload}"
+    undo = "To undo that, remove it and load again."
+    if rules.source.loader == "augenrules" and not rules.clears_first:
+        undo += " These files have no -D, so run `auditctl -D` before each load."
     return [
         *_prediction(result, gain, geometry),
-        *paragraph(f"Nothing was loaded. To use it, {how}. To undo that, remove it again."),
+        *paragraph(f"Nothing was loaded. To use it, {how}. {undo}"),
         *_assumed_lines(rules),
     ]
 

@@ -34,7 +34,7 @@ _OPENINGS: dict[VerifyVerdict, str] = {
 
 ASSUMED = (
     f"The kernel is Linux {calls.VALID_KERNELS}, and has no rules before either set loads. A single"
-    " file is loaded by `auditctl -R`."
+    " file is loaded by `auditctl -R`. If SELinux is on, its policy is loaded first."
 )
 
 

@@ -65,7 +65,7 @@ def loadable_text(rules: RuleSet) -> str:
             return _FAILING_LINE if line.problem else "#"
         return line.text
 
-    going_on = rules.host.keep_going or rules.source.loader == "auditbeat"
+    going_on = rules.host.keep_going or rules.source.goes_on
     return "\n".join(["-i" if going_on else "#", *map(text, rules.lines), ""])
 
 
