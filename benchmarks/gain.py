@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from auditlens.lab.audit import set_usual_backlog, start_auditd
@@ -14,7 +15,7 @@ from benchmarks.harness import SHARED, Figure, run_auditlens, two_at_a_time
 
 TOOLCHAIN = ("findutils", "gcc", "libc6-dev", "make", "tar")
 WITHIN = 0.25
-NEXT_TO_NOTHING = 0.5  # percent; a ratio of two smaller gains says nothing
+NEXT_TO_NOTHING = 0.5  # percent; runs of the build differ by nearly as much, so a ratio says little
 # It runs a command, and prints the CPU seconds that this and its children took.
 CPU_TIME = """python3 -Sc 'import os, resource, sys; assert not os.system(sys.argv[1] + " >&2")
 print(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]))'"""
@@ -28,6 +29,7 @@ class Job:
     source: Path | None = None  # it is copied into the guest
     set_up: str = "true"
     watching: str = ""  # options for `top`
+    rounds: int = 1
 
 
 JOBS = (
@@ -38,6 +40,7 @@ JOBS = (
         SHARED / "cases/guest/build-job.sh",
         "mkdir -p /srv/ci; tar cf /srv/ci/src.tar -C /usr include",
         "--continuous",  # it is over in a second, and makes other calls in each of its phases
+        rounds=7,
     ),
     Job(
         "db.c",
@@ -54,9 +57,10 @@ JOBS = (
 )
 
 
-def _cpu_seconds(guest: Guest, job: Job) -> float:
+def _cpu_seconds(guest: Guest, job: Job, drop_in: str) -> float:
+    guest.put("/etc/audit/rules.d/00-auditlens.rules", drop_in.encode())
     guest.run("augenrules --load; : >/var/log/audit/audit.log")
-    return min(float(guest.check(f"{CPU_TIME} '{job.command}'")) for _ in range(2))
+    return float(guest.check(f"{CPU_TIME} '{job.command}'"))
 
 
 def _drop_in(job: Job, profile: str, mode: str) -> dict[str, Any]:
@@ -64,33 +68,41 @@ def _drop_in(job: Job, profile: str, mode: str) -> dict[str, Any]:
     return dict(json.loads(run_auditlens(*words, "--record", "-", stdin=profile)))
 
 
+def _figures(case: str, measured: float, predicted: float) -> list[Figure]:
+    figures = [
+        Figure(case, "measured gain, percent", measured),
+        Figure(case, "predicted gain, percent", predicted),
+    ]
+    if abs(measured) < NEXT_TO_NOTHING:
+        error = abs(predicted - measured)
+        return [*figures, Figure(case, "error, in points", error, high=NEXT_TO_NOTHING)]
+    ratio = predicted / measured
+    return [*figures, Figure(case, "predicted / measured", ratio, 1 - WITHIN, 1 + WITHIN)]
+
+
 def _measure(job: Job) -> list[Figure]:
     files = {"policy.rules": job.rules, **({job.source.name: job.source} if job.source else {})}
-    figures = []
     with Guest(Machine("6.12", icount=True, packages=TOOLCHAIN, files=files), 1800) as guest:
         set_usual_backlog(guest)
         start_auditd(guest)
         guest.check(f"{job.set_up}; rm -f /etc/audit/rules.d/*")
         guest.check("(echo -D; cat policy.rules) >/etc/audit/rules.d/50-policy.rules")
-        before = _cpu_seconds(guest, job)
+        _cpu_seconds(guest, job, "")  # a first run leaves the files that later ones find
         guest.check(f"auditlens top {job.watching} -o profile.json -- {job.command}")
         profile = guest.check("cat profile.json")
-        Path(f"/tmp/profile-{job.name[:2]}.json").write_text(profile)
-        for mode in ("", "--fast"):
-            written = _drop_in(job, profile, mode)
-            guest.put("/etc/audit/rules.d/00-auditlens.rules", written["text"].encode())
-            measured = 100 * (1 - _cpu_seconds(guest, job) / before)
-            predicted, case = written["gain"]["cpu_percent"], f"{job.name}, {mode or 'default'}"
-            figures += [
-                Figure(case, "measured gain, percent", measured),
-                Figure(case, "predicted gain, percent", predicted),
-            ]
-            if max(abs(measured), abs(predicted)) < NEXT_TO_NOTHING:
-                continue
-            figures.append(
-                Figure(case, "predicted / measured", predicted / measured, 1 - WITHIN, 1 + WITHIN)
-            )
-    return figures
+        written = {mode: _drop_in(job, profile, mode) for mode in ("", "--fast")}
+        texts = ["", *(result["text"] for result in written.values())]
+        rounds = [[_cpu_seconds(guest, job, text) for text in texts] for _ in range(job.rounds)]
+    before, *after = map(median, zip(*rounds))
+    return [
+        figure
+        for (mode, result), seconds in zip(written.items(), after)
+        for figure in _figures(
+            f"{job.name}, {mode or 'default'}",
+            100 * (1 - seconds / before),
+            result["gain"]["cpu_percent"],
+        )
+    ]
 
 
 def run() -> list[Figure]:

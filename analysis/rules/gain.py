@@ -77,7 +77,8 @@ def predict(profile: Profile, before: ListCost, after: ListCost) -> Gain:
     ns_each = sum(row["per_s"] * (row["walk_ns"] or 0) for row in rows) / timed_instructions
 
     def percent(instructions_per_s: float) -> float:
-        return round(100 * instructions_per_s * ns_each / 1e9 / busy_cores, 1) + 0  # never -0.0
+        share = 100 * instructions_per_s * ns_each / 1e9 / busy_cores
+        return round(share, 1 if abs(share) >= 1 else 2) + 0  # never -0.0
 
     walking = percent(sum(n for _, n in walked))
     likely, least = (percent(_saved(rows, before, after, writes)) for writes in (True, False))
