@@ -11,7 +11,7 @@ from auditlens.analysis.rules import calls
 from auditlens.analysis.rules.augenrules import version_order
 from auditlens.analysis.rules.cost import Rates
 from auditlens.analysis.rules.guard import guard_lines
-from auditlens.analysis.rules.optimize import WRITTEN_BY, Optimized, checked, for_the_fleet
+from auditlens.analysis.rules.optimize import WRITTEN_BY, Optimized, costs_and_check, for_the_fleet
 from auditlens.analysis.rules.output import explained, with_header
 from auditlens.analysis.rules.ruleset import RuleSet, load
 from auditlens.analysis.rules.source import Part, Source
@@ -96,7 +96,7 @@ def drop_in(
         raise AuditlensError(
             f"{name} would load after {first.file}", f"call it {name_for(rules.source)}"
         )
-    result = Optimized(body, [], guard, *checked(old, new, rates, progress))
+    result = Optimized(body, [], guard, *costs_and_check(old, new, rates, progress))
     if not set(own) <= set(new.loaded):
         result.check.caveats.append(
             "The rules delete the guard, or stop before it; see `rules lint`."

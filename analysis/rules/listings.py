@@ -9,7 +9,9 @@ from auditlens.analysis.rules.values import FILE_TYPES
 # Such as "[admin@host ~]$ ", "root@host:~# ", "host:~ # ", "sh-4.4# " or "$ ".
 _PROMPT = r"\s*(\([\w-]+\) )?(\[[^\]]{1,200}\] ?|[\w.@-]{1,100}(:\S{0,200})? ?|~ ?)?[$#%>]"
 _SESSION_LINE = re.compile(rf"{_PROMPT}( .*)?|\[sudo\] .*|Password:.*")
-_ASKS_FOR_RULES = re.compile(rf"(?!\s*#){_PROMPT} .*\b(auditctl +-l|cat .*rules)\b.*")
+_ASKS_FOR_RULES = re.compile(
+    rf"(?!\s*#){_PROMPT} .{{0,200}}\b(auditctl +-l|cat .{{0,200}}rules)\b.*"
+)
 _LISTED = re.compile(r"-w /\S*[^/ ] -p [rwxa]+( -k \S+)*|-a (always|never),\w+( -[FSC] \S+)*")
 _OLD_FORM = re.compile(r"LIST_RULES: (\w+,\w+)(.*)")
 

@@ -9,10 +9,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from auditlens.analysis.errors import AuditlensError
-from auditlens.analysis.rules import calls
+from auditlens.analysis.rules import augenrules, calls
 from auditlens.analysis.rules.command import read_command
 from auditlens.analysis.rules.cost import ListCost, Rates
 from auditlens.analysis.rules.guard import guard_lines
+from auditlens.analysis.rules.host import RuleHost
+from auditlens.analysis.rules.model import Rule
 from auditlens.analysis.rules.output import body_text, with_header
 from auditlens.analysis.rules.rewrite import Slot, rewrite
 from auditlens.analysis.rules.ruleset import RuleSet, load
@@ -49,21 +51,38 @@ class Optimized:
         )
 
     @property
+    def given_up(self) -> str | None:
+        """It goes by the guard's own lines, so it holds even where the check is undecided."""
+        machine = self.before.machine
+        covered = 0
+        for rule in _rules_in(self.guard, RuleHost(machine)):
+            covered |= calls.covered(rule, machine)
+        if not (eventful := covered & ~calls.named(calls.QUIET, machine)):
+            return None
+        sentence = (
+            f"Given up: in {calls.listed(eventful, machine)}, an event of the kernel's own, such as"
+            " an AVC denial, loses its SYSCALL record."
+        )
+        if eventful & calls.named(calls.WRITES, machine):
+            sentence += (
+                " So does a change of security policy. A LOGIN event stays whole, unless its uid is"
+                f" padded past {calls.LONGEST_LOGIN_WRITE} bytes."
+            )
+        return sentence
+
+    @property
     def guard_notes(self) -> list[str]:
         if not self.guard:
             return []
-        given_up = [f"Given up: {loss.sentence}" for loss in self.check.given_up]
-        if any("-F exit" in line for line in self.guard):
-            given_up.append(
-                "A LOGIN event stays whole, unless its uid is padded past"
-                f" {calls.LONGEST_LOGIN_WRITE} bytes. A change of security policy, which is also"
-                " made by a write, does not."
-            )
         hides = (
             "The guard also hides its calls from any rule that is added later, of which"
             " `auditlens rules lint` warns."
         )
-        return [*(given_up or ["The guard is exact: it gives up no record."]), hides]
+        return [self.given_up or "The guard is exact: it gives up no record.", hides]
+
+
+def _rules_in(guard: list[str], host: RuleHost) -> list[Rule]:
+    return [rule for text in guard if (rule := read_command(text, host).rule)]
 
 
 def for_the_fleet(rules: RuleSet) -> RuleSet:
@@ -83,17 +102,17 @@ def pays(before: ListCost, after: ListCost) -> bool:
 
 
 def _would_pay(guard: list[str], rules: RuleSet) -> bool:
-    added = [rule for text in guard if (rule := read_command(text, rules.host).rule)]
+    added = _rules_in(guard, rules.host)
     return pays(*(ListCost(r, rules.host.machine) for r in (rules.rules, added + rules.rules)))
 
 
-def checked(
+def costs_and_check(
     old: RuleSet, new: RuleSet, rates: Rates | None, progress: Progress | None
 ) -> tuple[ListCost, ListCost, Verification]:
     """The costs before and after, and the verdict, which is never that they differ."""
     check = verify(old, new, progress=progress)
     if check.verdict == "different":
-        if old.source.loader == "augenrules" and len(old.lines) and (old.turns or old.joined):
+        if old.source.loader == "augenrules" and augenrules.turns_of(old.source.parts):
             raise AuditlensError(
                 f"{old.name} loads otherwise than it reads, so nothing was written",
                 "mend the errors that `rules lint` shows, and try again",
@@ -134,5 +153,5 @@ def optimize(
     )
     loaded = {line.text for line in new.loaded}
     guard = [text for text in guard if text in loaded]
-    result = Optimized(body, slots, guard, *checked(rules, new, rates, progress))
+    result = Optimized(body, slots, guard, *costs_and_check(rules, new, rates, progress))
     return replace(result, text=with_header(_notes(rules, result), body))

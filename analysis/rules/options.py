@@ -51,6 +51,9 @@ def options_in(text: str) -> Iterator[tuple[str, str]]:
     count = len(words)
     while words:
         word = words.pop(0)
+        if word == "--":
+            stray += words
+            break
         if word == "-" or not word.startswith("-"):
             stray.append(word)
             continue

@@ -122,8 +122,9 @@ def failures(reading: Scenario, work: Work, as_loaded: bool) -> Iterator[Scenari
         return Scenario(first, second, ", ".join(filter(None, [reading.when, when])), option)
 
     lacking = old.lacking | new.lacking
-    # What only one set needs is not taken on trust, and neither is any circumstance.
-    doubtful = (_needs(old) ^ _needs(new)) - lacking
+    # What only one set needs, or stops for, is not taken on trust. Neither is any circumstance.
+    fatal_to_one = _first_failures(old).keys() ^ _first_failures(new).keys()
+    doubtful = ((_needs(old) ^ _needs(new)) | fatal_to_one) - lacking
     circumstances = {need for need in _needs(old) | _needs(new) if need.kind == "circumstance"}
     doubtful = doubtful - circumstances if as_loaded else doubtful | circumstances
     always_missing = lacking if as_loaded else set()

@@ -96,12 +96,14 @@ class _Verifier:
 
     def run(self, old: RuleSet, new: RuleSet) -> Verification:
         judged = [(reading, self._judge(reading)) for reading in readings(old, new, self._work)]
-        (_, as_given), *others = judged
-        if all(found.verdict == "different" for _, found in judged):
+        as_given = judged[0][1]
+        agreeing = next(
+            (reading for reading, found in judged if found.verdict != "different"), None
+        )
+        if not agreeing:
             return replace(as_given, given_up=[])
         if as_given.verdict == "different":
-            differs, option = "with the newest auditctl and gawk", others[0][0].settled_by
-            judged[0] = Scenario(old, new, differs, option), as_given
+            judged[0] = Scenario(old, new, "on some hosts", agreeing.settled_by), as_given
         shortages = (
             s for reading, _ in judged for s in failures(reading, self._work, self._as_loaded)
         )

@@ -47,3 +47,18 @@ def test_a_write_that_names_a_file_is_logged_under_the_fast_guard(guest, guarded
     guest.clear_log()
     guest.check(f"cd /; echo 'p:a_name_that_is_long_enough /work/program:0' >{events}; : >{events}")
     assert any(" syscall=1 " in line and 'key="any"' in line for line in guest.log())
+
+
+@on("6.1")
+def test_the_documented_commands_add_a_drop_in_and_take_it_away(guest):
+    guest.spoiled = True
+    guest.check("mkdir -p /srv /opt; rm -f /etc/audit/rules.d/*")
+    guest.put("/etc/audit/rules.d/50-policy.rules", f"-D\n{POLICY}".encode())
+    before = guest.check("augenrules --load >/dev/null; auditctl -l")
+    added = "/etc/audit/rules.d/00-auditlens.rules"
+    guest.check(f"auditlens rules optimize --drop-in --fast -o {added} && augenrules --load")
+    listing = guest.check("auditctl -l")
+    assert listing.startswith("-a never,exit -F arch=b64 -S ") and listing.endswith(before)
+    assert guest.json("rules lint --json")["findings"] == []  # it compares with the kernel, too
+    assert guest.check(f"stat -c %a {added}") == "600\n"
+    assert guest.check(f"rm {added}; augenrules --load >/dev/null; auditctl -l") == before

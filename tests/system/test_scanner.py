@@ -22,6 +22,8 @@ def image_with(rules, root):
     else:
         folder.mkdir(parents=True)
         shutil.copy(rules, folder / "50-policy.rules")
+    for file in folder.iterdir():
+        file.chmod(0o600)  # as the checks ask
     (units := root / "usr/lib/systemd/system").mkdir(parents=True)
     (units / "auditd.service").write_text(UNIT)
     return folder

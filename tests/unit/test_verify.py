@@ -85,6 +85,11 @@ IN_DOUBT = {
         f"-a always,exit -F dir=/run/late -F perm=wa\n{WATCH}",
         {"--directory /run/late": "equivalent"},
     ),
+    "a directory that only one stops for": (
+        f"-i\n-w /opt/app/conf\n{WATCH}",
+        f"-w /opt/app/conf\n{WATCH}",
+        {"--directory /opt/app": "equivalent"},
+    ),
     "lines after a faulty one": (
         f"{WATCH}\nnonsense\n{B64} -S kill",
         f"{WATCH}\nnonsense",

@@ -62,7 +62,9 @@ def run(args: argparse.Namespace) -> int:
     result = (_dropped_in if args.drop_in else _rewritten)(args, rules, setting)
     for doubt in result.check.doubts:
         warn(f"not proven equivalent: {doubt}")
-    for note in [*result.check.notes, *left_unguarded(rules, args.fast)]:
+    for note in filter(
+        None, [result.given_up, *result.check.caveats, *left_unguarded(rules, args.fast)]
+    ):
         warn(note)
     if (args.fast or args.drop_in) and not result.guard:
         warn(
@@ -80,7 +82,8 @@ def run(args: argparse.Namespace) -> int:
     if args.output != "-":
         kept = drop_in.without_drop_in(rules.source) if args.drop_in else rules.source
         inputs = [rules.name, *(part.name for part in kept.parts), args.record or "", "/dev/stdin"]
-        write_atomically(Path(args.output), data, private=False, inputs=inputs)
+        # A scanner fails a rules.d that has a file which others can read.
+        write_atomically(Path(args.output), data, private=args.drop_in, inputs=inputs)
         emit(args, {"path": args.output, **summary}, [f"Wrote {args.output}.", *lines])
     elif args.json:
         show_json({**summary, "text": result.text})
