@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from auditlens.analysis.guards import guarded_calls
+from auditlens.analysis.guards import guarded_calls, is_guarded
 from auditlens.analysis.profile import culprits, stall, volume
 from auditlens.analysis.profile.culprits import HANDFUL, Blame
 from auditlens.analysis.profile.findings import findings, layout_cost
@@ -20,6 +20,7 @@ NEGLIGIBLE_PERCENT = 1.0
 NEGLIGIBLE_CORES = 0.005
 DOUBT = 5  # `none` also needs the top of the interval to be under this many times those
 LARGE_PART = 1 / 3  # of audit's time
+NEARLY_ALL = 0.9  # of the calls
 MOST_SAMPLES_DROPPED = 0.1
 WATCH_LONGER = "Watch for longer, while the host is slow."
 
@@ -114,25 +115,37 @@ def _none(measured: Measured, rules: Sequence[Rule], machine: str) -> Judgement:
     )
 
 
-def _how_to_shorten_the_walk(rules: Sequence[Rule], machine: str) -> str:
-    start = "Save a profile with `top -o FILE`, and run `auditlens rules optimize --drop-in"
-    if guarded_calls(format_rule(rule, machine) for rule in rules if rule.on_exit_list):
-        return f"{start} --fast --record FILE`, to see what a wider guard saves and gives up."
-    return f"{start} --record FILE`, for a small file to add that logs the same events."
+def _how_to_shorten_the_walk(guarded: Sequence[str]) -> str:
+    start = "Save a profile with `top -o FILE`, and run `auditlens rules"
+    if not guarded:
+        return f"{start} optimize --drop-in --record FILE`, for a small file that logs the same."
+    if not is_guarded("read", guarded):
+        return f"{start} optimize --drop-in --fast --record FILE`, to see what a wider guard saves."
+    return f"{start} cost --record FILE`, to see which calls get past the guard, to which rules."
+
+
+def _share_ended_by_never(measured: Measured) -> float:
+    calls = sum(row["per_s"] for row in measured["syscalls"])
+    nevers = (row for row in measured["rules"] if row.get("action") == "never")
+    return sum(row["matches_per_s"] or 0 for row in nevers) / calls if calls else 0
 
 
 def _cpu(measured: Measured, rules: Sequence[Rule], machine: str) -> tuple[Judgement, Blame]:
     total, locked = measured["audit_cpu_percent"] or 0, after_reboot(measured["backlog"])
     opening = f"Audit takes {total:.0f}% of busy CPU time"
     walking = percent_of(measured, "walk", "evaluation", "io_uring")
-    if walking >= LARGE_PART * total and measured["exit_list_length"] != 1:
+    guarded = guarded_calls(format_rule(rule, machine) for rule in rules if rule.on_exit_list)
+    is_as_short_as_can_be = measured["exit_list_length"] == 1 or (
+        guarded and _share_ended_by_never(measured) >= NEARLY_ALL
+    )
+    if walking >= LARGE_PART * total and not is_as_short_as_can_be:
         blame = culprits.callers(measured, name_rule=True)
         evidence = [f"Walking and evaluating rules takes {walking:.0f}% of busy CPU time."]
         return Judgement(
             "rule-walk",
             f"{opening}, because every syscall walks a costly rule list.",
             evidence + blame.evidence,
-            _how_to_shorten_the_walk(rules, machine) + locked,
+            _how_to_shorten_the_walk(guarded) + locked,
         ), blame
     blame = culprits.callers(measured, name_rule=False)
     return Judgement(

@@ -14,7 +14,7 @@ from auditlens.analysis.rules.calls import COMPAT_SHIFT, LONGEST_LOGIN_WRITE, Ca
 from auditlens.analysis.rules.cost import ListCost
 
 SMALL_PERCENT = 3.0
-ENOUGH_COUNTED_S = 0.1  # a profile of ten seconds has about this much
+SHORT_PROFILE_S = 5
 
 
 @dataclass(frozen=True)
@@ -52,12 +52,9 @@ def _saved(rows: Sequence[SyscallRow], before: ListCost, after: ListCost, writes
 
 
 def _reservations(profile: Profile, before: ListCost) -> Iterator[str]:
-    counted = min(row.get("coverage", 0) for row in profile["syscalls"])
-    if counted * profile["duration_s"] < ENOUGH_COUNTED_S and counted < 1:
-        yield (
-            "Its calls were counted only in brief bursts. If the workload has phases, profile it"
-            " for longer, or with `top --continuous`."
-        )
+    in_bursts = any(row.get("coverage", 0) < 1 for row in profile["syscalls"])
+    if in_bursts and profile["duration_s"] < SHORT_PROFILE_S:
+        yield "The profile is short. If the job has phases, take it with `top --continuous`."
     if profile["exit_list_length"] not in (None, len(before.exit_list)):
         yield (
             f"The profile was taken under an exit list of {profile['exit_list_length']:,} entries,"
@@ -65,7 +62,10 @@ def _reservations(profile: Profile, before: ListCost) -> Iterator[str]:
         )
 
 
-def predict(profile: Profile, before: ListCost, after: ListCost) -> Gain:
+def predict(
+    profile: Profile, before: ListCost, after: ListCost, if_fast: ListCost | None = None
+) -> Gain:
+    """`if_fast` is the list that --fast would have made instead."""
     busy_cores = (profile["busy_cores"] or 0) * (1 - profile["overhead"]["probes_percent"] / 100)
     if busy_cores <= 0:
         return Gain("The profile has no CPU samples, so the gain cannot be predicted.")
@@ -88,6 +88,9 @@ def predict(profile: Profile, before: ListCost, after: ListCost) -> Gain:
     ]
     if likely < SMALL_PERCENT:
         sentences.append("That is small: if the host is slow, this change will not cure it.")
+    fast = percent(_saved(rows, before, if_fast, writes=True)) if if_fast else likely
+    if fast >= likely + SMALL_PERCENT:
+        sentences.append(f"With --fast, which gives up some records, it would be up to {fast:g}%.")
     if least < likely:
         sentences.append(
             f"It is {least:g}% if the guard misses its writes: it covers those of over"

@@ -106,6 +106,11 @@ def _would_pay(guard: list[str], rules: RuleSet) -> bool:
     return pays(*(ListCost(r, rules.host.machine) for r in (rules.rules, added + rules.rules)))
 
 
+def cost_if_fast(rules: RuleSet, before: ListCost) -> ListCost:
+    guard = guard_lines(for_the_fleet(rules), True, before.rates)
+    return ListCost(_rules_in(guard, rules.host) + rules.rules, before.machine, before.rates)
+
+
 def costs_and_check(
     old: RuleSet, new: RuleSet, rates: Rates | None, progress: Progress | None
 ) -> tuple[ListCost, ListCost, Verification]:

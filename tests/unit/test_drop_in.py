@@ -7,6 +7,7 @@ from auditlens.analysis.rules.calls import Call
 from auditlens.analysis.rules.cost import ListCost
 from auditlens.analysis.rules.drop_in import drop_in
 from auditlens.analysis.rules.gain import predict
+from auditlens.analysis.rules.optimize import cost_if_fast
 from support import FIXTURES
 from support.rulesets import random_rules, rules_of, write_folder
 
@@ -108,7 +109,8 @@ def gain_for(calls, fast=False, **changes):
     profile |= {"syscalls": rows, "busy_cores": 1.0, "exit_list_length": 70, **changes}
     profile["overhead"]["probes_percent"] = 0
     result = drop_in(rules_of(POLICY), fast, {Call(n, False): 1e5 for n in numbers})
-    return predict(profile, result.before, result.after)
+    if_fast = None if fast else cost_if_fast(rules_of(POLICY), result.before)
+    return predict(profile, result.before, result.after, if_fast)
 
 
 def test_the_gain_is_the_guarded_calls_share_of_the_walk():
@@ -116,6 +118,10 @@ def test_the_gain_is_the_guarded_calls_share_of_the_walk():
     assert gain.walk_percent == 20 and gain.cpu_percent == pytest.approx(10, abs=0.5)
     assert gain.is_small is False and "small" not in gain.sentence
     assert gain_for(["read"]).is_small and "That is small" in gain_for(["read"]).sentence
+    assert (
+        "With --fast" in gain_for(["read"]).sentence
+        and "--fast" not in gain_for(["futex"]).sentence
+    )
     assert gain_for(["read"], fast=True).cpu_percent == pytest.approx(10, abs=0.5)
     writes = gain_for(["write"], fast=True)
     assert writes.cpu_percent == pytest.approx(10, abs=1) and writes.least_cpu_percent <= 0

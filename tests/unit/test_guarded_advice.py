@@ -4,7 +4,7 @@ import pytest
 
 from auditlens.analysis.profile.verdict import judge
 from auditlens.analysis.skew import analyse_record
-from support.profiles import measured, syscall_row
+from support.profiles import measured, rule_row, syscall_row
 from support.records import make_record, write_records
 from support.rulesets import rules_of
 
@@ -50,3 +50,17 @@ def test_top_prices_only_the_calls_that_get_past_the_guard(call, number, is_harm
     assert codes == ([] if is_harmless else ["over-capacity"])
     assert (profile["layout_cost"]["cpu_percent"] == 0) == is_harmless
     assert "--fast" in profile["next_step"]
+
+
+@pytest.mark.parametrize(("ended_per_s", "verdict"), [(1e6, "fixed-cost"), (1e5, "rule-walk")])
+def test_top_does_not_blame_a_guard_or_advise_the_one_that_is_there(ended_per_s, verdict):
+    guard = f"{GUARD},read"
+    row = {**rule_row(guard, 1000, ended_per_s), "action": "never"}
+    calls = [syscall_row("read", 0, 1000, 1e6)]
+    profile = judge(
+        measured(parts=WALKING, syscalls=calls, rules=[row]),
+        rules_of(f"{guard}\n-w /etc/").rules,
+        None,
+        "x86_64",
+    )
+    assert profile["verdict"] == verdict and "--drop-in" not in profile["next_step"]

@@ -8,7 +8,7 @@ from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.rules import drop_in
 from auditlens.analysis.rules.gain import predict
 from auditlens.analysis.rules.guard import left_unguarded
-from auditlens.analysis.rules.optimize import Optimized, optimize, pays
+from auditlens.analysis.rules.optimize import Optimized, cost_if_fast, optimize, pays
 from auditlens.analysis.rules.ruleset import RuleSet
 from auditlens.cli.common import emit, say, show_json, warn
 from auditlens.cli.rule_options import read_and_warn, read_setting, show_progress
@@ -71,7 +71,10 @@ def run(args: argparse.Namespace) -> int:
             "there is no guard to add: the rules have one, or no walk, or can match every busy call"
         )
 
-    gain = predict(setting.profile, result.before, result.after) if setting.profile else None
+    gain = None
+    if setting.profile:
+        if_fast = None if args.fast else cost_if_fast(rules, result.before)
+        gain = predict(setting.profile, result.before, result.after, if_fast)
     summary = views.optimized_json(result, gain)
     if args.drop_in:
         name = drop_in.name_for(rules.source)
