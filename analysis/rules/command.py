@@ -79,6 +79,10 @@ class Command:
     problem: Problem | None = None  # that it has on every host with this auditctl
 
 
+def _is_a_name(text: str) -> bool:
+    return values.integer(text, signed=True) is None and text != "unset"
+
+
 class _Reader:
     """Options take effect from left to right, and some depend on those before them."""
 
@@ -207,7 +211,7 @@ class _Reader:
             self.abi = syscalls.ABI_NAMES[int(new.value)]
         elif new.name == "perm" and self.abi:
             self._widen(self.abi, values.written_value(text).lower())
-        elif new.name in values.USERS | values.GROUPS and values.written_value(text)[0].isalpha():
+        elif new.name in values.USERS | values.GROUPS and _is_a_name(values.written_value(text)):
             self.command.id_names[new] = values.written_value(text)
         self.fields.append(new)
         self.command.spelling[new] = f"{option} {escape(text)}"

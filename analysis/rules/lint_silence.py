@@ -20,6 +20,7 @@ from auditlens.analysis.rules.ruleset import RuleSet
 from auditlens.analysis.rules.shadows import Shadows, is_dead
 
 _NAMES_LISTED = 4
+_MOST_GUARDS = 32  # it keeps the time linear
 _CHANGED_BY_RELINKING = ("/etc/localtime",)  # so the link is what a watch is meant for
 
 
@@ -72,7 +73,7 @@ def _overruled(lines: Sequence[Line], host: RuleHost) -> Iterator[Diagnostic]:
     shadows, guards, machine = Shadows(host, nested=True), list[Line](), host.machine
     past_the_head = False
     for line in lines:
-        if is_guard(line) and not past_the_head:
+        if is_guard(line) and not past_the_head and len(guards) < _MOST_GUARDS:
             guards.append(line)
         past_the_head |= line.rule.action == "always"
         logged = calls_it_may_log(line, machine)

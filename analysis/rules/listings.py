@@ -50,7 +50,9 @@ def tidied(lines: list[str]) -> list[str]:
             "" if _SESSION_LINE.fullmatch(line) and not line.startswith("#") else line.strip()
             for line in lines
         ]
-    return ["" if line == "No rules" else _from_old_form(line) for line in lines]
+    if [line for line in lines if line and not line.startswith("#")] == ["No rules"]:
+        return []
+    return list(map(_from_old_form, lines))
 
 
 def looks_like_a_listing(lines: list[str]) -> bool:

@@ -41,6 +41,14 @@ class Source:
     filters: str = ""  # the YAML by which its own program drops or changes events
 
     @property
+    def warnings(self) -> list[str]:
+        if self.loader == "listing" and self.name.endswith(".rules"):
+            return [
+                f"{self.name} is read as a pasted listing; as it is, auditctl would not load it"
+            ]
+        return list(self.left_out)
+
+    @property
     def goes_on(self) -> bool:
         """Are the lines after one that fails loaded all the same?"""
         return self.loader in ("auditbeat", "listing")

@@ -209,3 +209,10 @@ def test_a_listing_has_file_types_as_numbers_and_never_stops_loading():
     listed = "-a always,exit -F arch=b64 -S unlink -F filetype=32768\n-a always,exit -F f99=1\n"
     rules = rules_of(f"$ sudo auditctl -l\n{listed}{TEXT}")
     assert len(rules.rules) == 3 and rules.rules[0].field("filetype").value == 32768
+
+
+def test_what_would_not_load_as_a_file_is_not_passed_in_silence(cli, tmp_path):
+    (pasted := tmp_path / "audit.rules").write_text(FORMS["under a prompt"])
+    assert "auditctl would not load it" in cli("rules", "lint", pasted).stderr
+    assert rules_of("$ auditctl -l\nNo rules\n").lines == []
+    assert rules_of(f"No rules\n{TEXT}").rules == []

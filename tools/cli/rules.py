@@ -113,7 +113,7 @@ def _loaded(args: argparse.Namespace, setting: Setting) -> list[str] | None:
 def run_lint(args: argparse.Namespace) -> int:
     setting = read_setting(args, args.file)
     rules = read_rules(args.file, setting.host)
-    for sentence in rules.source.left_out:
+    for sentence in rules.source.warnings:
         warn(sentence)
     findings = lint(rules, setting.capacity, _loaded(args, setting), usual_room(setting.geometry))
     found = [f for f in findings if f.code not in args.ignore]

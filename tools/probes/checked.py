@@ -159,7 +159,7 @@ class CheckedLists(ABC):
             if len(listed) > MAX_ENTRIES:
                 raise AuditlensError(
                     f"the exit list has {len(listed):,} entries, over the limit of {MAX_ENTRIES:,}",
-                    "shorten the list: at this length it is the cost, whatever its layout",
+                    "at this length the list is the cost in any layout; see `rules optimize`",
                 )
             first, second = (self.entries(self.heads.walked, len(listed) + 1) for _ in range(2))
             before = rules, [entry.address for entry in first]

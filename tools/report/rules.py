@@ -204,7 +204,7 @@ def drop_in_lines(
 
 def reading_warnings(rules: RuleSet) -> Iterator[str]:
     """For the commands other than `lint`, which has a code for each of these."""
-    yield from rules.source.left_out
+    yield from rules.source.warnings
     if rules.source.had_cr:
         yield (
             f"{rules.name} has CR or CR LF line ends, which `auditctl -R` misreads; they are "
