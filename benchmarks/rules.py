@@ -11,6 +11,7 @@ from auditlens.analysis.rules.host import DIRECTORY, PathFacts, RuleHost
 from auditlens.analysis.rules.optimize import optimize
 from auditlens.analysis.rules.ruleset import RuleSet, load, parse_rules, read_rules
 from auditlens.analysis.rules.source import Part
+from auditlens.bench.workloads import WORKLOADS
 from auditlens.lab.audit import set_usual_backlog, start_auditd
 from auditlens.lab.guest import Guest
 from auditlens.lab.machine import Machine
@@ -49,7 +50,7 @@ def _variants(guest: Guest, name: str) -> dict[str, RuleSet]:
 
 def _walks(guest: Guest, name: str) -> list[Figure]:
     sets = _variants(guest, name)
-    floor, *costs = measure_costs(guest, list(sets.values()))
+    floor, *costs = measure_costs(guest, list(sets.values()), ["futex", *WORKLOADS])
     figures, original = [], costs[0]
     for (mode, rules), cost in zip(sets.items(), costs):
         case, model = f"{name}, {mode}", ListCost(rules.rules, rules.host.machine)

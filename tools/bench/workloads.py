@@ -28,7 +28,6 @@ class Workload:
 
 WORKLOADS = {
     "getpid": Workload("the cheapest syscall", {"getpid": None}),
-    "futex": Workload("a wake-up that finds no waiter", {"futex": None}),
     "getcpu": Workload("getcpu as a syscall", {"getcpu": None}),
     "getcpu-vdso": Workload("the control: it never enters the kernel"),
     "read": Workload("one byte of /dev/zero", {"read": None}),

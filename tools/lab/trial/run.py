@@ -119,10 +119,12 @@ def compare_events(
     )
 
 
-def measure_costs(guest: Guest, sets: Sequence[RuleSet]) -> list[dict[str, float]]:
-    """Per call of each `bench` workload: under ONE_RULE first, then under each set."""
+def measure_costs(
+    guest: Guest, sets: Sequence[RuleSet], workloads: Sequence[str] = tuple(WORKLOADS)
+) -> list[dict[str, float]]:
+    """Per call of each of the loop's workloads: under ONE_RULE first, then under each set."""
     texts = [ONE_RULE, *map(loadable_text, sets)]
-    return [done.costs for done in run_passes(guest, scene_for(sets), texts, (), list(WORKLOADS))]
+    return [done.costs for done in run_passes(guest, scene_for(sets), texts, (), workloads)]
 
 
 def machine_for(rules: RuleSet, kernel: str, userland: str | None) -> Machine:
