@@ -86,8 +86,8 @@ def _is_a_name(text: str) -> bool:
 class _Reader:
     """Options take effect from left to right, and some depend on those before them."""
 
-    def __init__(self, host: RuleHost, listed: bool) -> None:
-        self.host, self.listed = host, listed
+    def __init__(self, host: RuleHost) -> None:
+        self.host = host
         self.version = host.auditctl or auditctl.NEWEST
         self.command = Command()
         self.list = ""
@@ -152,7 +152,7 @@ class _Reader:
             return True
         # What is missing now is watched as a file, but may be anything at the next boot.
         self.command.kind_is_guessed = True
-        return not facts and self.listed and looks_like_a_directory(path)
+        return not facts and self.host.guesses_by_name and looks_like_a_directory(path)
 
     def _watch(self, option: str, text: str) -> None:
         self._start(option, "exit", "always")
@@ -308,9 +308,9 @@ class _Reader:
         return self.command
 
 
-def read_command(text: str, host: RuleHost, listed: bool = False) -> Command:
-    """An unknown auditctl reads as the newest. A `listed` line came from `auditctl -l`."""
-    reader = _Reader(host, listed)
+def read_command(text: str, host: RuleHost) -> Command:
+    """An unknown auditctl reads as the newest."""
+    reader = _Reader(host)
     try:
         if auditctl.is_too_long(text):
             raise Rejected(f"auditctl reads at most {auditctl.LONGEST_LINE:,} bytes of a line")

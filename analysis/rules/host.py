@@ -50,6 +50,7 @@ class RuleHost:
     root: str | None = None  # a copy of its file system
     look_up: Callable[[str], PathFacts | None] = know_no_path  # None: unknown
     directories: frozenset[str] = frozenset()  # what the rules' own spelling shows to be one
+    guesses_by_name: bool = False  # is a watch a directory if its name looks like one?
     number: Callable[[NameKind, str], int | None] = know_only_root
     names_exist: bool = True  # is a name that `number` lacks taken to exist there?
     assumptions: tuple[str, ...] = ()  # where all this came from, in sentences

@@ -135,19 +135,28 @@ def _is_skipped(text: str) -> bool:
     return text.lstrip(" ")[:1] in ("", "#") and not auditctl.is_too_long(text)
 
 
+def knowing(host: RuleHost, source: Source) -> RuleHost:
+    """The host, with what the rules' spelling suggests about its paths."""
+    return replace(
+        host,
+        directories=host.directories | source.directories,
+        guesses_by_name=host.guesses_by_name or source.listed,
+    )
+
+
 def load(source: Source, host: RuleHost) -> RuleSet:
     """Where the host leaves them open, it has the newest auditctl, and gawk."""
     rows = _rows(source, host)
     if sum(not _is_skipped(row.text) for row in rows) > MAX_COMMANDS:
         raise AuditlensError(f"{source.name} has more than the limit of {MAX_COMMANDS:,} rules")
-    host = replace(host, directories=host.directories | source.directories)
+    host = knowing(host, source)
     reader = replace(host, auditctl=_LIKE_AUDITBEAT) if source.loader == "auditbeat" else host
     lines, comments = [], list[str]()
     for file, number, text, _ in rows:
         if _is_skipped(text):
             comments.append(text.strip(" "))
             continue
-        command = read_command(text, reader, source.listed)
+        command = read_command(text, reader)
         conditions = conditions_of(command, host)
         lines.append(Line(file, number, text, comments, command, conditions, set(command.needs)))
         comments = []

@@ -13,7 +13,7 @@ from itertools import chain
 
 from auditlens.analysis.rules import auditctl
 from auditlens.analysis.rules.compare import changed_settings, compare
-from auditlens.analysis.rules.ruleset import RuleSet, load
+from auditlens.analysis.rules.ruleset import RuleSet, knowing, load
 from auditlens.analysis.rules.scenarios import Scenario, failures, readings
 from auditlens.analysis.rules.verdict import Verification
 from auditlens.analysis.rules.work import OutOfWork, Progress, Work
@@ -21,7 +21,7 @@ from auditlens.analysis.rules.work import OutOfWork, Progress, Work
 
 def _on_one_host(old: RuleSet, new: RuleSet) -> tuple[RuleSet, RuleSet]:
     """What either set's spelling shows about a path holds for both."""
-    host = replace(old.host, directories=old.host.directories | new.host.directories)
+    host = knowing(old.host, new.source)
     first, second = (
         rules if rules.host == host else load(rules.source, host) for rules in (old, new)
     )

@@ -151,6 +151,8 @@ def test_a_listing_shows_no_slashes_so_its_directories_are_guessed(cli, tmp_path
     assert (done.json["exit_list_length"], done.json["guessed_watches"]) == (2, paths)
     shown = " ".join(cli("rules", "cost", listing, "--paths", "guess").stdout.split())
     assert "Guessed to be a directory: /var/lib/engine, /etc/engine." in shown
+    listed = parse_rules(text, RuleHost(), "listing.txt")
+    assert parse_rules(f"-D\n{text}", listed.host, "new.rules").rules == listed.rules
     assert not any(r.on_exit_list for r in parse_rules(text, RuleHost(), "own.rules").rules)
 
 
