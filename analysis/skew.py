@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
+from itertools import islice
 from typing import Any, Literal
 
 from auditlens.analysis.geometry import Geometry
-from auditlens.analysis.guards import guarded_calls
 from auditlens.analysis.room import (
     BAD_MISSES,
     Competition,
@@ -30,6 +31,8 @@ USUAL_STRUCT: StructOffsets = {
 HIGHEST_SYSCALL = 511
 CLOSE_CALL_MISSES = 1.0  # `make bench ONLY=verdict` shows how often a `fits` above it is wrong
 _SET_BY_ALL = 2031  # a bit of the mask that no syscall has, so that only `-S all` sets it
+_NEAR_THE_HEAD = 8  # entries; a walk of so few fits any cache
+_GUARD = re.compile(r"-a never,exit(?: -F arch=b64)? -S (\S+)")
 
 LayoutVerdict = Literal["empty", "fits", "crowded", "overflow", "over-capacity"]
 OffsetsSource = Literal["btf", "headers", "assumed"]
@@ -114,6 +117,21 @@ class Skew:
         fields["layout_source"] = fields.pop("offsets_source")  # the released name
         fields.update(expected_misses_source="modelled", close_call=self.close_call)
         return {"verdict": self.verdict, **fields}
+
+
+def guarded_calls(exit_list: Iterable[str]) -> list[str]:
+    """The native calls whose walk a guard at the head of the list ends, by name, or "all".
+
+    The rules are as `auditctl -l` prints them.
+    It is empty unless futex is among them, since a `never` rule for rare calls saves nothing.
+    """
+    guards = filter(None, map(_GUARD.fullmatch, islice(exit_list, _NEAR_THE_HEAD)))
+    names = [name for guard in guards for name in guard[1].split(",")]
+    return names if {"futex", "all"} & set(names) else []
+
+
+def is_guarded(name: str, guarded: Sequence[str]) -> bool:
+    return name in guarded or "all" in guarded
 
 
 def what_to_do_about_length(skew: Skew) -> str:

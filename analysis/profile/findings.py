@@ -5,13 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from auditlens.analysis import syscalls
-from auditlens.analysis.guards import guarded_calls, is_guarded
 from auditlens.analysis.profile import stall, volume
 from auditlens.analysis.profile.parts import percent_of
 from auditlens.analysis.profile_schema import Finding, LayoutCost, Measured
 from auditlens.analysis.rules.model import ALL_SYSCALLS, Rule
 from auditlens.analysis.rules.text import format_rule, rule_abi
-from auditlens.analysis.skew import Skew, how_to_cure, what_to_do_about_length
+from auditlens.analysis.skew import (
+    Skew,
+    guarded_calls,
+    how_to_cure,
+    is_guarded,
+    what_to_do_about_length,
+)
 from auditlens.analysis.terms import TopVerdict
 
 HOT_SHARE = 0.02  # of the syscalls seen

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from auditlens.analysis.guards import guarded_calls, is_guarded
 from auditlens.analysis.profile import culprits, stall, volume
 from auditlens.analysis.profile.culprits import HANDFUL, Blame
 from auditlens.analysis.profile.findings import findings, layout_cost
@@ -14,7 +13,7 @@ from auditlens.analysis.profile.stall import Judgement, after_reboot
 from auditlens.analysis.profile_schema import Measured, Profile
 from auditlens.analysis.rules.model import Rule
 from auditlens.analysis.rules.text import format_rule
-from auditlens.analysis.skew import Skew
+from auditlens.analysis.skew import Skew, guarded_calls, is_guarded
 
 NEGLIGIBLE_PERCENT = 1.0
 NEGLIGIBLE_CORES = 0.005

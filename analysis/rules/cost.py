@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from auditlens.analysis import syscalls
-from auditlens.analysis.guards import guarded_calls
 from auditlens.analysis.rules import price
 from auditlens.analysis.rules.calls import WRITES, Call, named
 from auditlens.analysis.rules.event import Event
 from auditlens.analysis.rules.match import matches
 from auditlens.analysis.rules.model import UNSET, Rule
 from auditlens.analysis.rules.text import format_rule
+from auditlens.analysis.skew import guarded_calls
 
 USUAL = ("getpid", "read", "write", "futex", "mmap", "ioctl", "newfstatat", "openat", "execve")
 Rates = Mapping[Call, float]  # calls per second
