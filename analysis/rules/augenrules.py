@@ -57,8 +57,14 @@ def _files_read(parts: Sequence[Part], version: Version) -> Sequence[Part]:
     if version >= auditctl.READS_NAMES_WITH_SPACES:
         return parts
     by_name = {posixpath.basename(part.name): part for part in parts}
-    words = (word for name in by_name for word in re.split(r"[ \t\n]", name))
-    return [by_name[word] for word in words if word in by_name]
+    read = []
+    for part in parts:
+        if has_a_space(part):
+            words = re.split(r"[ \t\n]", posixpath.basename(part.name))
+            read += [by_name[word] for word in words if word in by_name]
+        else:
+            read.append(part)  # not by its name, which the parts of one YAML file share
+    return read
 
 
 def _joined(parts: Sequence[Part]) -> Iterator[Row]:

@@ -139,3 +139,11 @@ def test_a_drop_in_with_rules_added_to_it_is_never_written_over(cli, tmp_path):
     assert cli(*words, *GUESS).status == 0 and cli(*words, *GUESS).stderr == ""
     added.write_text(edited := added.read_text() + "-w /etc/shadow -p wa\n")
     assert cli(*words, *GUESS).status == 2 and added.read_text() == edited
+
+
+def test_a_drop_in_is_checked_against_every_rule_of_a_yaml_list(cli, tmp_path):
+    watch, futex = "-w /srv/ -p w", "-a always,exit -F arch=b64 -S futex -F uid=7"
+    files = {"added": drop_in(rules_of(watch)).text, "a.yaml": f"rules:\n- {futex}\n- {watch}\n"}
+    write_folder(tmp_path, files)
+    words = (tmp_path / "a.yaml", tmp_path / "added", "--auditctl", "3.0.9", "--json", *GUESS)
+    assert cli("rules", "verify", *words).json["verdict"] == "different"

@@ -2,8 +2,10 @@
 
 import pytest
 
+from auditlens.analysis import records
 from auditlens.analysis.rules.verify import verify
 from auditlens.analysis.rules.work import Work
+from support import FIXTURES
 from support.rulesets import rules_of, write_folder
 
 B64, NEVER = "-a always,exit -F arch=b64", "-a never,exit -F arch=b64"
@@ -238,3 +240,10 @@ def test_the_work_is_capped_and_its_progress_shown(monkeypatch):
     check = verify(watches(range(900), "k"), watches(range(900)[::-1], "k"), progress=shares.append)
     assert check.verdict == "unknown" and "limit on work" in check.doubts[0]
     assert shares == sorted(shares) and 0.1 <= shares[0] < shares[-1] < 1
+
+
+def test_the_record_is_read_once_so_that_it_can_come_from_a_pipe(verified, monkeypatch):
+    reads, read = [], records.read_record
+    monkeypatch.setattr(records, "read_record", lambda path: reads.append(path) or read(path))
+    assert verified(WATCH, WATCH, "--record", FIXTURES / "record-format-1.json").status == 0
+    assert len(reads) == 1

@@ -10,6 +10,7 @@ from auditlens.analysis.rules.verify import verify
 from auditlens.cli.common import emit, say
 from auditlens.cli.lab import add_kernel, add_timeout
 from auditlens.cli.rule_options import FILE_HELP, read_and_warn, read_setting, show_progress
+from auditlens.host.sosreport import read_sosreport
 from auditlens.lab.guest import Guest
 from auditlens.lab.image import USERLANDS
 from auditlens.lab.trial.run import machine_for, try_both
@@ -52,14 +53,15 @@ def _sides(old: RuleSet, new: RuleSet) -> tuple[RuleSet, RuleSet]:
 
 def _host(args: argparse.Namespace) -> RuleHost:
     """Either side may be a sosreport, which describes its host."""
-    first, second = (read_setting(args, rules) for rules in (args.old, args.new))
-    described = {(s.host.machine, s.host.auditctl) for s in (first, second) if s.sosreport}
-    if len(described) > 1:
+    sides = args.old, args.new
+    reports = [side for side in sides if read_sosreport(side)]
+    first, *others = (read_setting(args, side).host for side in reports or [args.old])
+    if any((other.machine, other.auditctl) != (first.machine, first.auditctl) for other in others):
         raise AuditlensError(
             "the two sosreports are of hosts that differ in architecture or in auditctl",
             "say with --arch and --auditctl on which host to compare their rules",
         )
-    return (second if second.sosreport else first).host
+    return first
 
 
 def run(args: argparse.Namespace) -> int:
