@@ -19,8 +19,9 @@ from auditlens.analysis.rules.model import (
     Field,
     Rule,
 )
-from auditlens.analysis.rules.options import escape, options_in
+from auditlens.analysis.rules.options import options_in
 from auditlens.analysis.rules.paths import looks_like_a_directory
+from auditlens.analysis.rules.text import escape
 from auditlens.analysis.rules.values import Rejected
 from auditlens.analysis.terms import RuleAction
 

@@ -32,7 +32,7 @@ from auditlens.analysis.rules.conditions import needs_file
 from auditlens.analysis.rules.disputes import Dispute
 from auditlens.analysis.rules.given_up import GivenUpRecords
 from auditlens.analysis.rules.line import Line
-from auditlens.analysis.rules.model import ALL_SYSCALLS, MASK_BITS
+from auditlens.analysis.rules.model import ALL_SYSCALLS, MASK_BITS, syscalls_in
 from auditlens.analysis.rules.one_call import CallComparison
 from auditlens.analysis.rules.ruleset import RuleSet
 from auditlens.analysis.rules.steps import are_the_same, in_one_order, lines_by_call, steps_at
@@ -57,7 +57,8 @@ def _calls_to_check(old: RuleSet, new: RuleSet) -> int:
     for rule in (*old.rules, *new.rules):
         if rule.mask != ALL_SYSCALLS:
             bits |= calls.covered(rule, machine)
-    unnamed = max(calls.calls_in(ALL_SYSCALLS & ~calls.as_mask(bits)), default=(MASK_BITS - 1,))[0]
+    unused = syscalls_in(ALL_SYSCALLS & ~calls.as_mask(bits))
+    unnamed = max(unused, default=MASK_BITS - 1)
     return bits | Call(unnamed, False).bit | Call(unnamed, True).bit
 
 

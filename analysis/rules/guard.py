@@ -62,11 +62,13 @@ def _busy_in(rates: Rates) -> list[int]:
 
 
 def _is_portable(number: int, machine: str) -> bool:
-    name, tables = safe_name(number, machine), map(syscalls.numbers, syscalls.COMPAT_ABI)
-    return all(
-        name in table and safe_name(table[name], other)
-        for other, table in zip(syscalls.COMPAT_ABI, tables)
-    )
+    """Does every auditctl know the call by this name, on every architecture?"""
+    name = safe_name(number, machine)
+    for other in syscalls.COMPAT_ABI:
+        table = syscalls.numbers(other)
+        if name not in table or not safe_name(table[name], other):
+            return False
+    return True
 
 
 def _line(numbers: Sequence[int], machine: str, conditions: str) -> str:

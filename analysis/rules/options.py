@@ -15,10 +15,6 @@ _ENDS_THE_LINE = ("-m", "-q", "-t", *_LONG_BARE)  # whatever follows is ignored
 _STANDS_ALONE = {"-i": "", "-c": "", "-v": "", "-s": "(-i)?", "-l": r"(-i|-k \S+)?", "-D": ""}
 
 
-def escape(text: str) -> str:
-    return text.replace("\\", "\\\\").replace(" ", "\\ ")
-
-
 def _words(text: str) -> list[str]:
     found = re.findall(r"(?:\\[ \\]|[^ ])+", text)
     found = found[: len(text.encode(errors="replace")) // 3 + 1]  # auditctl has room for no more

@@ -123,13 +123,13 @@ def failures(reading: Scenario, work: Work, as_loaded: bool) -> Iterator[Scenari
 
     lacking = old.lacking | new.lacking
     # What only one set needs, or stops for, is not taken on trust. Neither is any circumstance.
+    in_old, in_new = _needs(old), _needs(new)
     fatal_to_one = _first_failures(old).keys() ^ _first_failures(new).keys()
-    doubtful = ((_needs(old) ^ _needs(new)) | fatal_to_one) - lacking
-    circumstances = {need for need in _needs(old) | _needs(new) if need.kind == "circumstance"}
-    doubtful = doubtful - circumstances if as_loaded else doubtful | circumstances
+    one_sided = ((in_old ^ in_new) | fatal_to_one) - lacking
+    circumstances = {need for need in in_old | in_new if need.kind == "circumstance"}
+    doubtful = one_sided - circumstances if as_loaded else one_sided | circumstances | lacking
     always_missing = lacking if as_loaded else set()
     if not as_loaded:
-        doubtful |= lacking
         if lacking:
             named = min(lacking)
             present = (

@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from auditlens.analysis import syscalls
 from auditlens.analysis.rules.call_names import safe_name
 from auditlens.analysis.rules.model import ALL_SYSCALLS, Field, Rule, syscalls_in
-from auditlens.analysis.rules.options import escape
-from auditlens.analysis.rules.text import format_field, permission_letters, rule_abi
+from auditlens.analysis.rules.text import escape, format_field, permission_letters, rule_abi
 
 WIDEST_LINE = 160  # characters; a reviewer can still read it
 

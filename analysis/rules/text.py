@@ -17,6 +17,10 @@ from auditlens.analysis.rules.model import (
 )
 
 
+def escape(text: str) -> str:
+    return text.replace("\\", "\\\\").replace(" ", "\\ ")
+
+
 def permission_letters(perm: int) -> str:
     return "".join(letter for letter, bit in PERMISSIONS.items() if perm & bit)
 
@@ -24,7 +28,7 @@ def permission_letters(perm: int) -> str:
 def _value(field: Field) -> str:
     name, _, value = field.concrete
     if isinstance(value, str):
-        return value.replace("\\", "\\\\").replace(" ", "\\ ")
+        return escape(value)
     if name == "arch":
         return "b64" if value >> 31 else "b32"
     if name == "perm":

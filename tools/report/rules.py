@@ -57,9 +57,10 @@ def _finding(found: Diagnostic) -> str:
 
 
 def _also_at(repeats: Sequence[Diagnostic], first: Diagnostic) -> str:
-    in_one_file = all(found.file == first.file and found.line for found in repeats)
-    places = [str(found.line) if in_one_file else _place(found) for found in repeats]
-    return f"{'line' + 's' * (len(places) > 1) + ' ' if in_one_file else ''}{_some_of(places)}"
+    if not all(found.file == first.file and found.line for found in repeats):
+        return _some_of([_place(found) for found in repeats])
+    noun = "lines" if len(repeats) > 1 else "line"
+    return f"{noun} {_some_of([str(found.line) for found in repeats])}"
 
 
 def _grouped(findings: Sequence[Diagnostic]) -> Iterator[str]:
