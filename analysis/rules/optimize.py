@@ -96,9 +96,10 @@ def for_the_fleet(rules: RuleSet) -> RuleSet:
 
 def pays(before: ListCost, after: ListCost) -> bool:
     """On a very short list, the guard costs a call more than the walk that it saves."""
-    return any(
-        after.named(n).instructions < before.named(n).instructions for n in ("futex", "getpid")
-    )
+    if (after.mean_instructions() or 0) < (before.mean_instructions() or 0):
+        return True
+    busiest = ("futex", "getpid", "read", "write")
+    return any(after.named(n).instructions < before.named(n).instructions for n in busiest)
 
 
 def _would_pay(guard: list[str], rules: RuleSet) -> bool:

@@ -147,3 +147,13 @@ def test_a_drop_in_is_checked_against_every_rule_of_a_yaml_list(cli, tmp_path):
     write_folder(tmp_path, files)
     words = (tmp_path / "a.yaml", tmp_path / "added", "--auditctl", "3.0.9", "--json", *GUESS)
     assert cli("rules", "verify", *words).json["verdict"] == "different"
+
+
+@pytest.mark.parametrize("mode", ["--drop-in", "--fast", "--drop-in --fast"])
+@pytest.mark.parametrize("watches, warned", [(1, True), (10, False)])
+def test_a_guard_that_costs_more_than_it_saves_is_warned_of(cli, tmp_path, mode, watches, warned):
+    text = "-D\n" + "".join(f"-w /srv/app{n}/ -p wa -k app\n" for n in range(watches))
+    (rules := tmp_path / "audit.rules").write_text(text)
+    done = cli("rules", "optimize", rules, *mode.split(), *GUESS)
+    assert done.status == 0
+    assert ("costs more than it saves" in done.stderr) == warned

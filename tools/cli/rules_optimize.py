@@ -50,10 +50,7 @@ def _dropped_in(args: argparse.Namespace, rules: RuleSet, setting: Setting) -> O
                 f"{part.name} is a drop-in already, and a second would stop the rules from loading",
                 "write over that one",
             )
-    result = drop_in.drop_in(rules, args.fast, setting.rates, show_progress, name)
-    if result.guard and not args.fast and not pays(result.before, result.after):
-        warn("the list is so short that the guard costs more than it saves")
-    return result
+    return drop_in.drop_in(rules, args.fast, setting.rates, show_progress, name)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -70,6 +67,8 @@ def run(args: argparse.Namespace) -> int:
         warn(
             "there is no guard to add: the rules have one, or no walk, or can match every busy call"
         )
+    if result.guard and not pays(result.before, result.after):
+        warn("the list is so short that the guard costs more than it saves")
 
     gain = None
     if setting.profile:
