@@ -32,15 +32,18 @@ class Figure:
     value: float
     low: float = -math.inf
     high: float = math.inf
-    # For a figure that is known to miss `low`, as docs/accuracy.md explains: the least that it
-    # may be without having got worse.
+    # For a figure that is known to miss its target, as docs/accuracy.md explains: the least or
+    # the most that it may be without having got worse.
     known_low: float | None = None
+    known_high: float | None = None
 
     @property
     def status(self) -> Literal["met", "known miss", "REGRESSED"]:
         if self.low <= self.value <= self.high:
             return "met"
-        if self.known_low is not None and self.known_low <= self.value <= self.high:
+        least = self.low if self.known_low is None else self.known_low
+        most = self.high if self.known_high is None else self.known_high
+        if least <= self.value <= most:
             return "known miss"
         return "REGRESSED"
 
