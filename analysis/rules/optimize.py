@@ -95,8 +95,12 @@ def for_the_fleet(rules: RuleSet) -> RuleSet:
 
 
 def pays(before: ListCost, after: ListCost) -> bool:
-    """On a very short list, the guard costs a call more than the walk that it saves."""
-    if (after.mean_instructions() or 0) < (before.mean_instructions() or 0):
+    """Whether a guard makes the profile's average call cheaper, or one of the busiest calls.
+
+    On a very short list, the guard costs a call more than the walk that it saves.
+    """
+    mean_before, mean_after = before.mean_instructions(), after.mean_instructions()
+    if mean_before is not None and mean_after is not None and mean_after < mean_before:
         return True
     busiest = ("futex", "getpid", "read", "write")
     return any(after.named(n).instructions < before.named(n).instructions for n in busiest)
