@@ -1,4 +1,4 @@
-"""Build the parts of auditlens that are not Python: BPF objects, benchmarks, syscall tables."""
+"""Build the parts of auditlens that are not Python: BPF objects, native code, syscall tables."""
 
 from __future__ import annotations
 
@@ -75,11 +75,11 @@ def compile_benchmarks(out: Path) -> None:
             run_compiler(command)
 
 
-def compile_cache_model(out: Path) -> None:
-    """It is a plugin for the QEMU of the machine that builds it."""
-    plugin = out / platform.machine() / "cache_model.so"
-    flags = ["-O2", "-Wall", "-s", "-shared", "-fPIC"]
-    run_compiler([*CC, *flags, "tools/lab/cache_model.c", "-o", str(plugin), "-ldl"])
+def compile_libraries(out: Path) -> None:
+    """The cache model is a plugin for QEMU, and Python loads the log scanner through ctypes."""
+    out, flags = out / platform.machine(), ["-O2", "-Wall", "-s", "-shared", "-fPIC"]
+    run_compiler([*CC, *flags, "tools/lab/cache_model.c", "-o", f"{out}/cache_model.so", "-ldl"])
+    run_compiler([*CC, *flags, "tools/log/scanner.c", "-o", f"{out}/log_scanner.so"])
 
 
 def write_syscall_tables(path: Path) -> None:
@@ -102,7 +102,7 @@ class BuildNative(build_py):
         super().run()
         compile_bpf(self.output_dir("auditlens.bpf") / "objects")
         compile_benchmarks(self.output_dir("auditlens") / "bench" / "bin")
-        compile_cache_model(self.output_dir("auditlens") / "bench" / "bin")
+        compile_libraries(self.output_dir("auditlens") / "bench" / "bin")
         write_syscall_tables(self.output_dir("auditlens.analysis") / "syscalls.json")
         shutil.copytree("packaging", self.output_dir("auditlens") / "shipped", dirs_exist_ok=True)
         if EXTRAS:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Optional, TypedDict
 
 if TYPE_CHECKING:
     from auditlens.analysis.terms import (
+        ChangeKind,
         Clock,
         ConsumerKind,
         DaemonState,
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
         TopVerdict,
     )
 else:  # files are checked against these types too, and a later release may store other words
-    Clock = ConsumerKind = DaemonState = EventsSource = RuleAction = Stall = TopVerdict = str
+    ChangeKind = Clock = ConsumerKind = DaemonState = EventsSource = str
+    RuleAction = Stall = TopVerdict = str
 
 Interval = tuple[float, float]
 
@@ -52,6 +54,11 @@ class _RuleDetails(TypedDict, total=False):
     matches_per_s_ci95: Optional[Interval]
     matches_coverage: float
     logging_samples: int  # timer samples known to have found it writing an event
+    file: Optional[str]
+    line: Optional[int]
+    bytes_per_day: Optional[float]
+    program: Optional[str]  # that most of its bytes come from
+    path_prefix: Optional[str]
 
 
 class RuleRow(_RuleDetails):
@@ -159,6 +166,33 @@ class Culprit(TypedDict):
     pid: Optional[int]
 
 
+class ExclusionRow(TypedDict):
+    """A rule that would keep events out of the log. Its shares leave out earlier rules'."""
+
+    rule: str
+    percent: float  # of the bytes
+    most_percent: float  # with the events of which the log does not say whether they match
+    events_percent: float
+    events: int
+    bytes: int
+    bytes_per_day: Optional[float]
+    no_longer_logged: str
+    keys: dict[str, int]  # the events that it removes, by key
+    programs: dict[str, int]
+    blind_spots: list[str]
+    cautions: list[str]
+
+
+class Change(TypedDict):
+    """Something that the user can do, and what it is predicted to save this workload."""
+
+    kind: ChangeKind
+    cpu_percent: Optional[float]  # of busy CPU time
+    bytes_per_day: Optional[float]
+    loses_records: bool
+    step: str
+
+
 class Finding(TypedDict):
     code: str
     text: str
@@ -210,7 +244,11 @@ class Measured(_MeasuredDetails):
     not_measured: dict[str, str]
 
 
-class LayoutCost(TypedDict):
+class _LayoutDetails(TypedDict, total=False):
+    curable: bool  # some layout would have room for every entry
+
+
+class LayoutCost(_LayoutDetails):
     """What this boot's layout costs this workload. All but the last figure are modelled."""
 
     verdict: str
@@ -222,6 +260,9 @@ class LayoutCost(TypedDict):
 class _VerdictDetails(TypedDict, total=False):
     culprit: Culprit
     layout_cost: Optional[LayoutCost]
+    changes: list[Change]
+    exclusions: list[ExclusionRow]
+    drop_in: Optional[str]
 
 
 class Verdict(_VerdictDetails):

@@ -57,6 +57,7 @@ def layout_cost(measured: Measured, skew: Skew) -> LayoutCost:
         "expected_misses": round(misses / calls, 2) if calls else skew.most_expected_misses,
         "cpu_percent": percent,
         "most_cpu_percent": walking,
+        "curable": skew.entries <= skew.total_room,
     }
 
 

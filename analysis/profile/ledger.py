@@ -221,6 +221,12 @@ class RuleLedger:
             "matches_coverage": round(events if logs else walks, 4) if matches else 0.0,
             "logging_samples": account.logged.samples,
             "estimated_cpu_percent": percent if evaluations or matches else None,
+            # tools/top/explaining.py fills these in, from the rule files and the log.
+            "file": None,
+            "line": None,
+            "bytes_per_day": None,
+            "program": None,
+            "path_prefix": None,
         }
 
 

@@ -47,19 +47,9 @@ class RuleFinder:
         self._rules = [r for r in rules if r.action == "always" and r.list in ("exit", "task")]
         self._candidates: dict[tuple[bytes | None, ...], list[Rule]] = {}
 
-    def _possible(self, record: re.Match[bytes]) -> list[Rule]:
-        """In order, up to the first that is certain to have matched."""
-        arch, key = int(record["arch"], 16), _text(record["key"])
-        call = Call(int(record["number"]), compat=not arch >> 31)
-        event = Event(
-            arch=arch,
-            auid=int(record["auid"]),
-            uid=int(record["uid"]),
-            euid=int(record["euid"]),
-            exe=_text(record["exe"]),
-        )
-        if record["success"]:
-            event["success"] = 1 if record["success"] == b"yes" else 0
+    def candidates(self, key: str, number: int, event: Event) -> list[Rule]:
+        """The rules that could have logged a call, up to the first that is certain to have."""
+        call = Call(number, compat=not event["arch"] >> 31)
         possible = []
         for rule in self._rules:
             if KEY_SEPARATOR.join(rule.keys) != key or call.number > 2047:
@@ -74,6 +64,18 @@ class RuleFinder:
                 break
         return possible
 
+    def _possible(self, record: re.Match[bytes]) -> list[Rule]:
+        event = Event(
+            arch=int(record["arch"], 16),
+            auid=int(record["auid"]),
+            uid=int(record["uid"]),
+            euid=int(record["euid"]),
+            exe=_text(record["exe"]),
+        )
+        if record["success"]:
+            event["success"] = 1 if record["success"] == b"yes" else 0
+        return self.candidates(_text(record["key"]), int(record["number"]), event)
+
     def rule_of(self, record: re.Match[bytes]) -> Rule | None:
         kind = record.group("key", "arch", "number", "success", "auid", "uid", "euid", "exe")
         if kind not in self._candidates:
@@ -85,9 +87,14 @@ class RuleFinder:
         if len(rules) > 1 or (rules and not rules[0].keys):
             names = _names(record)
             rules = [rule for rule in rules if _may_watch(rule, names)]
-        if len(rules) == 1 or (rules and all(_is_watch(rule) for rule in rules)):
-            return rules[0]
-        return None
+        return sole_rule(rules)
+
+
+def sole_rule(candidates: Sequence[Rule]) -> Rule | None:
+    """Of several watches on what an event names, the first is the one that logs it."""
+    if len(candidates) == 1 or (candidates and all(map(_is_watch, candidates))):
+        return candidates[0]
+    return None
 
 
 def _names(record: re.Match[bytes]) -> list[str]:

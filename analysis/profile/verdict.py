@@ -55,7 +55,7 @@ def _flood(measured: Measured, blame: Blame) -> Judgement | None:
     if blame.rule:
         step = "Narrow that rule, or put a `never` rule for that program before it."
     else:
-        step = "Find the rule with `aureport --key --summary --start recent`, and narrow it."
+        step = "Run `auditlens log --since 10m`, to find the rule and the line that stops it."
     return Judgement("flood", summary, blame.evidence + evidence, step + after_reboot(backlog))
 
 
@@ -95,7 +95,7 @@ def _doubt(measured: Measured) -> Judgement | None:
     if not volume.is_known_to_be_small(measured):
         return _unknown(
             "it takes little CPU time, but how much it logs was not measured",
-            "See how fast audit.log grows, or run `aureport --summary --start recent`.",
+            "See how fast audit.log grows, or run `auditlens log --since 10m`.",
         )
     return None
 
@@ -186,6 +186,9 @@ def judge(measured: Measured, rules: Sequence[Rule], skew: Skew | None, machine:
         "culprit": blame.culprit,
         "findings": findings(measured, found.verdict, rules, skew, machine),
         "layout_cost": cost,
+        "changes": [],
+        "exclusions": [],
+        "drop_in": None,
         **measured,
         "not_measured": gaps,
     }

@@ -12,6 +12,18 @@ LARGE_RECORDS_PER_S = 100
 SHORTEST_SECONDS = 5  # a shorter run must still see this many seconds' worth
 
 
+def size_text(size: float) -> str:
+    """Three figures, in the unit that suits them."""
+    for unit, factor in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= 0.9995 * factor:
+            return f"{float(f'{size / factor:.3g}'):,g} {unit}"
+    return f"{size:.0f} B"
+
+
+def daily(bytes_per_day: float | None) -> str:
+    return "an unknown amount" if bytes_per_day is None else f"{size_text(bytes_per_day)} a day"
+
+
 def _is_large(rate: float | None, threshold: float, seconds: float) -> bool:
     return rate is not None and rate * min(seconds / SHORTEST_SECONDS, 1) >= threshold
 

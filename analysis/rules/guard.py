@@ -15,6 +15,7 @@ from auditlens.analysis.rules.call_names import safe_name
 from auditlens.analysis.rules.command import read_command
 from auditlens.analysis.rules.conditions import needs_file
 from auditlens.analysis.rules.cost import Rates
+from auditlens.analysis.rules.host import RuleHost
 from auditlens.analysis.rules.line import Line
 from auditlens.analysis.rules.model import ALL_SYSCALLS, UNSET, Rule
 from auditlens.analysis.rules.ruleset import RuleSet
@@ -114,6 +115,10 @@ def guard_lines(rules: RuleSet, fast: bool, rates: Rates) -> list[str]:
             lines += _lines(free(writes), machine, conditions)
     present: set[Rule | None] = {line.command.rule for line in rules.lines}
     return [text for text in lines if read_command(text, rules.host).rule not in present]
+
+
+def rules_in(guard: list[str], host: RuleHost) -> list[Rule]:
+    return [rule for text in guard if (rule := read_command(text, host).rule)]
 
 
 def left_unguarded(rules: RuleSet, fast: bool) -> list[str]:

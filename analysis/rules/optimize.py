@@ -10,11 +10,9 @@ from dataclasses import dataclass, replace
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.rules import augenrules, calls
-from auditlens.analysis.rules.command import read_command
 from auditlens.analysis.rules.cost import ListCost, Rates
-from auditlens.analysis.rules.guard import guard_lines
+from auditlens.analysis.rules.guard import guard_lines, rules_in
 from auditlens.analysis.rules.host import RuleHost
-from auditlens.analysis.rules.model import Rule
 from auditlens.analysis.rules.output import body_text, with_header
 from auditlens.analysis.rules.rewrite import Slot, rewrite
 from auditlens.analysis.rules.ruleset import RuleSet, load
@@ -55,7 +53,7 @@ class Optimized:
         """It goes by the guard's own lines, so it holds even where the check is undecided."""
         machine = self.before.machine
         covered = 0
-        for rule in _rules_in(self.guard, RuleHost(machine)):
+        for rule in rules_in(self.guard, RuleHost(machine)):
             covered |= calls.covered(rule, machine)
         if not (eventful := covered & ~calls.named(calls.QUIET, machine)):
             return None
@@ -81,10 +79,6 @@ class Optimized:
         return [self.given_up or "The guard is exact: it gives up no record.", hides]
 
 
-def _rules_in(guard: list[str], host: RuleHost) -> list[Rule]:
-    return [rule for text in guard if (rule := read_command(text, host).rule)]
-
-
 def for_the_fleet(rules: RuleSet) -> RuleSet:
     if rules.source.left_out:
         raise AuditlensError(
@@ -107,13 +101,13 @@ def pays(before: ListCost, after: ListCost) -> bool:
 
 
 def _would_pay(guard: list[str], rules: RuleSet) -> bool:
-    added = _rules_in(guard, rules.host)
+    added = rules_in(guard, rules.host)
     return pays(*(ListCost(r, rules.host.machine) for r in (rules.rules, added + rules.rules)))
 
 
 def cost_if_fast(rules: RuleSet, before: ListCost) -> ListCost:
     guard = guard_lines(for_the_fleet(rules), True, before.rates)
-    return ListCost(_rules_in(guard, rules.host) + rules.rules, before.machine, before.rates)
+    return ListCost(rules_in(guard, rules.host) + rules.rules, before.machine, before.rates)
 
 
 def costs_and_check(

@@ -19,7 +19,7 @@ def _comment(text: str) -> str:
     return "# " + safe.encode()[: auditctl.LONGEST_LINE - 2].decode(errors="ignore")
 
 
-def _paragraph(text: str) -> list[str]:
+def comment_lines(text: str) -> list[str]:
     return [_comment(line) for line in textwrap.wrap(text, 98, break_on_hyphens=False)]
 
 
@@ -63,5 +63,5 @@ def body_text(rules: RuleSet, slots: list[Slot], guard: Sequence[str]) -> str:
 
 
 def with_header(notes: Iterable[str], body: str) -> str:
-    header = [line for note in notes for line in _paragraph(note)]
+    header = [line for note in notes for line in comment_lines(note)]
     return "\n".join([*header, "", body])

@@ -20,10 +20,11 @@ from auditlens.host.limits import MORE_DESCRIPTORS
 JOBS = {
     "find out what is slow": {
         "top": "what audit costs right now, and which rule and process cause it",
+        "log": "who fills audit.log, since when, and the line that would stop it",
         "doctor": "what can be measured here, and how to fix what cannot",
     },
     "fix the rules": {
-        "rules": "rule files: lint, cost, optimize, verify and load",
+        "rules": "rule files: lint, cost, impact, optimize, verify and load",
     },
     "judge a boot's cache layout": {
         "record": "save this boot's rule layout, walk latency and syscall cost",

@@ -17,6 +17,7 @@ Number = TypeVar("Number", int, float)
 # argparse would otherwise import shutil to find the terminal's width, even if it shows no help.
 # With its compression libraries, that is 400 audit records where a rule logs every call.
 HELP_WIDTH = 78
+SYSTEM_RULES = "/etc/audit/rules.d"
 
 
 def add_command(commands: Any, name: str, summary: str, example: str) -> argparse.ArgumentParser:

@@ -11,12 +11,11 @@ from auditlens.analysis.rules.diagnostic import ERRORS, WARNINGS
 from auditlens.analysis.rules.lint import lint
 from auditlens.analysis.rules.ruleset import read_rules
 from auditlens.cli import rules_load, rules_optimize, rules_verify
-from auditlens.cli.common import add_command, add_json, emit, warn
+from auditlens.cli.common import SYSTEM_RULES, add_command, add_json, emit, warn
 from auditlens.cli.rule_options import FILE_HELP, add_host_options, read_and_warn, read_setting
 from auditlens.report import rules as views
 from auditlens.rule_host import Setting
 
-SYSTEM_RULES = "/etc/audit/rules.d"
 _ACTIONS = {
     "lint": (
         "find lines that fail, log nothing, flood, or are slow",

@@ -10,9 +10,21 @@ from importlib.util import find_spec
 
 from auditlens.analysis.profile.stall import Judgement
 from auditlens.analysis.profile_schema import Profile
-from auditlens.cli.common import add_btf, add_json, add_probe, add_wish, bounded, count, say, show
+from auditlens.cli.common import (
+    SYSTEM_RULES,
+    add_btf,
+    add_json,
+    add_probe,
+    add_wish,
+    bounded,
+    count,
+    say,
+    show,
+    warn,
+)
 from auditlens.cli.window import DEFAULT_SECONDS, Window, add_window
 from auditlens.report.profile import profile_lines
+from auditlens.top.observer import RULE_BYTES, RULE_LINES
 from auditlens.top.options import TopOptions
 from auditlens.top.scope import Scope
 from auditlens.top.session import Session
@@ -48,12 +60,44 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--limit", type=count, default=8, metavar="N", help="rows per table (default: %(default)s)")
     add("-o", "--output", metavar="DIR|FILE", help="also save a record that holds the profile")
+    add(
+        "--rules",
+        default=SYSTEM_RULES,
+        metavar="FILE",
+        help="where to look for each rule's file and line (default: %(default)s)",
+    )
+    add(
+        "--exclusions", metavar="FILE", help="write the suggested exclusions, as a file for rules.d"
+    )
     add_btf(parser)
     add_probe(parser)
     add_wish(parser)
     add_json(parser)
     add_window(parser, "10, or until COMMAND ends; in a terminal, until Ctrl-C")
     parser.set_defaults(run=run)
+
+
+def _explained(profile: Profile, session: Session, rule_files: str) -> Profile:
+    """This takes many more modules, so it is done only where the host has room for it."""
+    if obstacle := session.obstacle_to_explaining(profile, rule_files):
+        profile["not_measured"].update(dict.fromkeys((RULE_LINES, RULE_BYTES), obstacle))
+        return profile
+    from auditlens.top.explaining import explain
+
+    return explain(profile, session, rule_files)
+
+
+def _write_exclusions(profile: Profile, args: argparse.Namespace) -> None:
+    from pathlib import Path
+
+    from auditlens.files import write_atomically
+
+    if not profile["drop_in"]:
+        warn(f"there is no exclusion to suggest, so {args.exclusions} was not written")
+        return
+    inputs = [args.rules, *(row["file"] for row in profile["rules"] if row["file"])]
+    write_atomically(Path(args.exclusions), profile["drop_in"].encode(), inputs=inputs)
+    say(f"wrote {args.exclusions}; nothing was loaded")
 
 
 def _watch_live(
@@ -106,8 +150,10 @@ def run(args: argparse.Namespace) -> int:
             else:  # nobody asked for a length, and a stall is the answer
                 session.run(seconds, lambda: window.ended() or session.has_seen_stall)
             session.stop(window.command_ended)
-            profile = summariser.profile()
+            profile = _explained(summariser.profile(), session, args.rules)
             delivered = window.deliver(args, profile, profile_lines(profile, args.limit))
+        if args.exclusions:
+            _write_exclusions(profile, args)
         if args.output or not delivered:
             _save(profile, args, window.command_runs)
     return 0

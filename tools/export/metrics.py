@@ -12,6 +12,7 @@ from prometheus_client import core
 from auditlens import __version__
 from auditlens.analysis.gate.decision import Way
 from auditlens.analysis.profile.parts import TITLES
+from auditlens.analysis.profile.volume import DAY
 from auditlens.analysis.readings import Reading
 from auditlens.analysis.schema import Record
 from auditlens.analysis.skew import LayoutVerdict, analyse_record
@@ -139,6 +140,11 @@ def _profile(record: Record) -> Metrics:
         yield from _by("way", "way", "1 for the way of measuring that the gate chose.", ways)
     asleep, seconds = profile["backlog"]["asleep_s"], max(profile["duration_s"], 1e-3)
     yield from _gauge("backlog_sleepers", "Mean tasks asleep on the backlog.", asleep, 1 / seconds)
+    if "volume" in profile:
+        volume = profile["volume"]
+        size, events = volume["host_bytes_per_day"], volume["host_events_per_s"]
+        yield from _gauge("log_bytes_per_second", "How fast auditd's log grew.", size, 1 / DAY)
+        yield from _gauge("events_per_second", "Events, by the kernel's own count.", events)
     if cost := profile.get("layout_cost"):
         meaning = "The modelled share of busy CPU time that the layout's misses take."
         yield from _gauge("cache_cpu_ratio", meaning, cost["cpu_percent"], 0.01)

@@ -79,6 +79,12 @@ def sampling(rules: int) -> Work:
     return timers + polls + files + _requests(2, rules) + plain_calls(pread64=4 * rules, readv=60)
 
 
+def explaining(rule_files: str) -> Work:
+    """After `top` has measured, it imports the readers of rules and logs, and reads the rules."""
+    modules = reading(__file__, 60) + plain_calls(None, 60, newfstatat=3, ioctl=1, mmap=1, brk=1)
+    return modules + reading(f"{rule_files}/any.rules", 30) + plain_calls(pread64=300)
+
+
 def bpf() -> Work:
     """libbpf reads the kernel's BTF for each object, and loads small programs to test features."""
     processes = min(os.stat("/proc").st_nlink, PROCESSES_SEARCHED)  # it counts them as folders

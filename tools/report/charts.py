@@ -6,17 +6,20 @@ import base64
 import io
 import math
 from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
 import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.colors import BoundaryNorm, ListedColormap
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from auditlens.analysis.advice import Cure
 from auditlens.analysis.correlate import Pair
+from auditlens.analysis.logs.schema import BarRow, ChangeRow
 from auditlens.analysis.room import BAD_MISSES
 from auditlens.analysis.schema import Latency
 from auditlens.analysis.skew import Skew
@@ -186,4 +189,23 @@ def latency_histograms(latencies: Mapping[str, Latency]) -> str:
         axes.xaxis.set_major_locator(MaxNLocator(4))
     figure.supxlabel("ns per walk, up to the 99th percentile", fontsize=9)
     figure.supylabel("walks", fontsize=9)
+    return _url(figure)
+
+
+@styled
+def log_timeline(bars: Sequence[BarRow], changes: Sequence[ChangeRow]) -> str:
+    """Times are this machine's, as they are in the tables."""
+    figure, (axes,) = _grid(1, 1, 10, 2.6)
+    starts = [datetime.fromtimestamp(bar["start_s"]) for bar in bars]
+    heights = [bar["bytes_per_day"] / 1e9 for bar in bars]
+    axes.bar(starts, heights, timedelta(seconds=bars[0]["seconds"]), align="edge", color=BLUE)
+    for number, change in enumerate(changes):
+        label = None if number else "rule change"
+        axes.axvline(
+            datetime.fromtimestamp(change["time_s"]), color=RED, ls="--", lw=1, label=label
+        )
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
+    axes.set_ylabel("GB a day")
+    if changes:
+        axes.legend(loc="upper left")
     return _url(figure)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-import jinja2
 import pandas as pd
 
 from auditlens import __version__
@@ -18,9 +16,10 @@ from auditlens.report.advice import MISSES, headline, reasons
 from auditlens.report.boots import boot_name, boot_table
 from auditlens.report.correlation import PAIR_HEADER, group_name, pair_row
 from auditlens.report.fleet import FLEET_HEADER, fleet_rows, fleet_sentence
+from auditlens.report.pages import template
 from auditlens.report.profile import advice, footnotes, profile_tables
 from auditlens.report.skew import verdict_sentence
-from auditlens.report.text import CLOCK_NOTES, Right, not_measured_lines, printable
+from auditlens.report.text import CLOCK_NOTES, Right, not_measured_lines
 
 # However many records there are, the page stays this size.
 GROUPS_CHARTED, WORST_CHARTED, BEST_CHARTED, CURES_CHARTED, LATENCIES_CHARTED = 4, 8, 4, 4, 4
@@ -91,16 +90,8 @@ def render_page(summary: Summary, limit: int) -> str:
     every_group = [found for found in groups(summary.boots) if not summary.is_cured(found[0])]
     profiled = summary.latest_profiled
     profile = profiled["profile"] if profiled else None
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
     clocks, modelled = set(summary.boots["clock"]), bool(summary.boots["modelled_misses"].count())
-    templates.tests["right_aligned"] = lambda heading: isinstance(heading, Right)
-    return templates.get_template("page.html").render(
+    return template("page.html").render(
         version=__version__,
         headline=headline(summary),
         steps=summary.steps,

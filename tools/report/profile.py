@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from auditlens.analysis.profile.parts import TITLES
+from auditlens.analysis.profile.volume import daily, size_text
 from auditlens.analysis.profile_schema import (
     CgroupRow,
     Cost,
+    ExclusionRow,
     Interval,
     ProcessRow,
     Profile,
@@ -104,6 +106,22 @@ def _rules_table(rules: Sequence[RuleRow]) -> Table:
     return Table(["rule", Right("evaluations/s"), Right("matches/s"), Right("est. CPU")], rows)
 
 
+def _volume_table(rules: Sequence[RuleRow], limit: int) -> Table:
+    """Nothing here is cut short, since each cell is something to look up or to paste."""
+    logging = sorted(rules, key=lambda row: -(row.get("bytes_per_day") or 0))[:limit]
+    rows = [
+        [
+            size_text(size),
+            row["program"] or "-",
+            row["path_prefix"] or "-",
+            f"{row['file']}:{row['line']}" if row["file"] else row["rule"],
+        ]
+        for row in logging
+        if (size := row.get("bytes_per_day"))
+    ]
+    return Table([Right("log a day"), "main program", "main path", "rule"], rows)
+
+
 def _processes_table(processes: Sequence[ProcessRow]) -> Table:
     rows = [[row["comm"], str(row["pid"] or "many"), *_cost(row)] for row in processes]
     return Table(["process", Right("pid"), *COST_HEADER], rows)
@@ -122,6 +140,7 @@ def profile_tables(profile: Profile, limit: int) -> list[Table]:
         _parts_table(profile),
         _syscalls_table(profile["syscalls"][:limit]),
         _rules_table(profile["rules"][:limit]),
+        _volume_table(profile["rules"], limit),
         _processes_table(profile["processes"][:limit]),
         _cgroups_table(cgroups[:limit]),
         Table(["other kernel symbol", *SHARE_HEADER], other_symbols),
@@ -129,10 +148,30 @@ def profile_tables(profile: Profile, limit: int) -> list[Table]:
     return [found for found in tables if found.rows]
 
 
+def exclusion_lines(rows: Sequence[ExclusionRow]) -> list[str]:
+    """Each rule stands on a line of its own, whole, so that it can be pasted."""
+    lines = []
+    for row in rows:
+        amount = "" if row["bytes_per_day"] is None else f", or {daily(row['bytes_per_day'])}"
+        sentences = [
+            f"Saves {row['percent']:g}% of the bytes{amount}.",
+            f"No longer logged: {row['no_longer_logged']}",
+            *(f"Blind spot: {sentence}" for sentence in row["blind_spots"]),
+            *row["cautions"],
+        ]
+        lines += ["", row["rule"], *(line for s in sentences for line in paragraph(s, indent=4))]
+    return lines
+
+
 def advice(profile: Profile) -> list[str]:
     return [
         *profile["evidence"],
         f"Next: {profile['next_step']}",
+        *(
+            f"Or: {change['step']}"
+            for change in profile.get("changes", ())
+            if change["step"] not in profile["next_step"]
+        ),
         *(f"Also: {finding['text']}" for finding in profile["findings"]),
     ]
 
@@ -206,6 +245,7 @@ def footnotes(profile: Profile) -> list[str]:
 def profile_lines(profile: Profile, limit: int = 8) -> list[str]:
     lines = [*paragraph(f"{profile['verdict']}: {profile['summary']}"), ""]
     lines += (line for sentence in advice(profile) for line in paragraph(sentence))
+    lines += exclusion_lines(profile.get("exclusions", ()))
     for found in profile_tables(profile, limit):
         lines += ["", *table(*found)]
     return [*lines, "", *(line for note in footnotes(profile) for line in paragraph(note))]

@@ -25,8 +25,11 @@ def shorten(text: str, width: int) -> str:
     return text if len(text) <= width else f"{text[:keep]}...{text[-keep:]}"
 
 
-def paragraph(text: str) -> list[str]:
-    return textwrap.wrap(printable(text), WIDTH, break_long_words=False, break_on_hyphens=False)
+def paragraph(text: str, indent: int = 0) -> list[str]:
+    lines = textwrap.wrap(
+        printable(text), WIDTH - indent, break_long_words=False, break_on_hyphens=False
+    )
+    return [" " * indent + line for line in lines]
 
 
 def not_measured_lines(reasons: Mapping[str, str]) -> list[str]:

@@ -47,25 +47,34 @@ def log_of(daemon: int) -> str | None:
 
 
 class DaemonLog:
-    """Following it takes only `stat`. The file is opened for `slices` alone."""
+    """Following it takes only `stat`. The file is opened only when it is read."""
 
     def __init__(self, path: str) -> None:
         self.path, self.grown = path, 0
         now = os.stat(path)
         self._inode, self._size = now.st_ino, now.st_size
+        self._starts = {self._inode: self._size}  # where the run's part of each file begins
         self._open: tuple[int, int] | None = None  # an inode, and our descriptor for it
+
+    def restart(self) -> None:
+        """What the log holds now is from before the run."""
+        self.growth()
+        self.grown, self._starts = 0, {self._inode: self._size}
 
     def close(self) -> None:
         if self._open:
             os.close(self._open[1])
             self._open = None
 
+    def _names(self) -> list[str]:
+        """Newest first. auditd rotates to NAME.1, NAME.2 and so on."""
+        return [self.path, *(f"{self.path}.{number}" for number in range(1, ROTATIONS_FOLLOWED))]
+
     def growth(self) -> list[Growth]:
-        """Since the last call, oldest first. auditd rotates to NAME.1, NAME.2 and so on."""
+        """Since the last call, oldest first."""
         found: list[Growth] = []
         with suppress(FileNotFoundError):
-            for number in range(ROTATIONS_FOLLOWED):
-                path = f"{self.path}.{number}" if number else self.path
+            for path in self._names():
                 file = os.stat(path)
                 known = file.st_ino == self._inode
                 start = self._size if known and file.st_size >= self._size else 0
@@ -77,7 +86,24 @@ class DaemonLog:
         if found:
             self._inode, self._size = found[-1].inode, found[-1].end
         self.grown += sum(part.end - part.start for part in found)
+        for part in found:
+            if not part.start:  # a new file, which may have the inode of one that was deleted
+                self._starts[part.inode] = 0
         return [part for part in found if part.end > part.start]
+
+    def of_the_run(self) -> list[Growth]:
+        """All that `growth` has found and rotation has not yet deleted, oldest first."""
+        found: list[Growth] = []
+        with suppress(FileNotFoundError):
+            for path in self._names():
+                file = os.stat(path)
+                if file.st_ino in self._starts:
+                    end = self._size if file.st_ino == self._inode else file.st_size
+                    found.insert(0, Growth(path, file.st_ino, self._starts[file.st_ino], end))
+        return [part for part in found if part.end > part.start]
+
+    def read(self, part: Growth, start: int, size: int) -> bytes:
+        return os.pread(self._descriptor(part), size, start)
 
     def _descriptor(self, part: Growth) -> int:
         """It is kept, since many rule sets log each opening of the log."""
@@ -88,7 +114,7 @@ class DaemonLog:
 
     def slices(self, part: Growth, most: int) -> Iterator[Slice]:
         """All of it if it is short, or else a random slice of each of `most` stretches."""
-        fd, length = self._descriptor(part), part.end - part.start
+        length = part.end - part.start
         if length <= most * SLICE_BYTES:
             starts, size = [part.start], length
         else:
@@ -99,5 +125,5 @@ class DaemonLog:
             ]
         for start in starts:
             before = min(start, BEFORE)
-            text = os.pread(fd, before + size + AFTER, start - before)
+            text = self.read(part, start - before, before + size + AFTER)
             yield Slice(text, before, before + size, length / (len(starts) * size))

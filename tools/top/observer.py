@@ -19,6 +19,7 @@ from auditlens.top.daemon_log import DaemonLog
 
 # The keys of `not_measured`.
 SAMPLES, WALKS, EVENTS, RECORDS, RULES = "audit_cpu_percent", "walks", "events", "records", "rules"
+RULE_LINES, RULE_BYTES = "rules.line", "rules.bytes_per_day"
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing, suppress
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.gate.decision import Choice, Way
 from auditlens.analysis.profile.stall import Judgement, judge_backlog
+from auditlens.analysis.profile_schema import Profile
 from auditlens.gate import Gate, work
 from auditlens.gate.checks import check_audit
 from auditlens.host import checks, tasks
@@ -153,8 +154,7 @@ class Session:
         if measures:
             self.backlog.restart()
         if self.observer.log:
-            self.observer.log.growth()
-            self.observer.log.grown = 0
+            self.observer.log.restart()
         self.observer.begin()
         self.startup_cpu_s = time.process_time()
         self._start = self._last_read = time.monotonic()
@@ -201,6 +201,18 @@ class Session:
             self._let_the_daemon_catch_up()
         self.observer.read(last=True)
         self.observer.detach()
+
+    def obstacle_to_explaining(self, profile: Profile, rule_files: str) -> str | None:
+        """Why the rule files and the log are to be left unread, now that measuring is over."""
+        logs = any(row["matches"] and row["action"] == "always" for row in profile["rules"])
+        planned = work.explaining(rule_files)
+        if self.backlog.stalled or self.choice.way is Way.STATUS_ONLY:
+            return "the backlog's state comes first"
+        if profile["verdict"] in ("none", "unknown") and (self.sparing or not logs):
+            return "no rule stands out, so the rule files and the log were not read"
+        if profile["verdict"] == "backlog" and self.gate.footprint(planned).records:
+            return "records are being lost, and a rule would log the reading of more files"
+        return self.gate.refusal(planned)
 
     @property
     def has_seen_stall(self) -> bool:

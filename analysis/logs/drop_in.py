@@ -1,0 +1,40 @@
+"""Exclusions as a file for rules.d."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from auditlens.analysis.profile_schema import ExclusionRow
+from auditlens.analysis.rules.host import RuleHost
+from auditlens.analysis.rules.output import comment_lines, explained
+from auditlens.analysis.rules.ruleset import parse_rules
+
+NAME = "00-auditlens-exclusions.rules"
+_HEADING = (
+    "Exclusions suggested by auditlens. They lose events on purpose: have each one approved. They"
+    " must load before the rules that log those events, so give this file a name that sorts first,"
+    f" such as {NAME}. To undo this, delete the file and reload."
+)
+_GOING_ON = (
+    "A line fails to load if its path is missing, and that would stop all the rules after it. With"
+    " -i loading goes on, here and in the files that follow."
+)
+
+
+def drop_in_text(rows: Sequence[ExclusionRow], machine: str) -> str:
+    host, lines = RuleHost(machine), comment_lines(_HEADING)
+    texts = "".join(f"{row['rule']}\n" for row in rows)
+    if any(line.needs for line in parse_rules(texts, host).lines):
+        lines += ["", *comment_lines(_GOING_ON), "-i"]
+    for row in rows:
+        saving = (
+            f"Saves {row['percent']:g}% of the bytes. No longer logged: {row['no_longer_logged']}"
+        )
+        sentences = [
+            saving,
+            *(f"Blind spot: {text}" for text in row["blind_spots"]),
+            *row["cautions"],
+        ]
+        lines += ["", *(line for text in sentences for line in comment_lines(text))]
+        lines += explained([row["rule"]], host)
+    return "".join(f"{line}\n" for line in lines)

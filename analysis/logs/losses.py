@@ -1,0 +1,142 @@
+"""What an exclusion would keep out of the log, in words, and who could hide behind it."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Collection, Iterator
+
+from auditlens.analysis import syscalls
+from auditlens.analysis.logs import breakdown
+from auditlens.analysis.logs.exclusions import Exclusion
+from auditlens.analysis.logs.kinds import is_within, total_bytes
+from auditlens.analysis.rules.model import UNSET, syscalls_in
+from auditlens.analysis.rules.text import rule_abi
+
+_RUNS_ANYTHING = re.compile(
+    r"(ba|da|z|k|c|tc|a|fi)?sh|busybox|toybox|(platform-)?python[\d.]*|perl[\d.]*|ruby[\d.]*"
+    r"|php[\d.]*(-fpm)?|node(js)?|java|lua[\d.]*|pwsh|[gm]?awk|env|xargs|find|make|sudo|su|ld-.*\.so.*"
+)
+_GENERAL_TOOLS = frozenset(
+    """cat chmod chown cp curl dd grep install ln mkdir mv nc rm rsync scp sed shred ssh tar tee
+    touch truncate unzip wget coreutils""".split()  # noqa: SIM905
+)
+_OPEN_TO_ALL = ("/tmp", "/var/tmp", "/dev/shm", "/run/lock", "/dev/mqueue")
+_GUARDED = (
+    "/etc",
+    "/root",
+    "/boot",
+    "/home",
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/var/log",
+    "/var/spool",
+)
+_EMPTY_AT_BOOT = ("/run", "/var/run", "/dev/shm", "/tmp", "/sys/fs/cgroup")
+_SIGN_INS = ("USER_", "CRED_", "LOGIN", "CRYPTO_")
+_DENIALS = ("AVC", "USER_AVC", "SECCOMP", "APPARMOR", "ANOM_", "FANOTIFY")
+
+
+def _text_of(exclusion: Exclusion, *names: str) -> str | None:
+    found = (exclusion.rule.field(name) for name in names)
+    return next((str(field.value).rstrip("/") for field in found if field), None)
+
+
+def _calls(exclusion: Exclusion) -> list[str]:
+    abi = rule_abi(exclusion.rule, "x86_64")
+    return [syscalls.name_of(number, abi) for number in syscalls_in(exclusion.rule.mask)]
+
+
+def _either(names: list[str]) -> str:
+    return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def description(exclusion: Exclusion) -> str:
+    """All that the rule can ever hide, and not only what it would have hidden of this log."""
+    rule, program = exclusion.rule, _text_of(exclusion, "exe")
+    who = f" ({breakdown.user_of(exclusion.removed[0])})" if rule.field("uid") else ""
+    if exclusion.msgtype:
+        return (
+            f"Every {exclusion.msgtype} record of {program or 'any program'}{who}, and the records"
+            " of its syscall unless a rule logs that."
+        )
+    calls, result = _calls(exclusion), {"1": "successful ", "0": "failed "}
+    sentence = f"Every {result.get(_text_of(exclusion, 'success') or '', '')}{_either(calls)}"
+    if folder := _text_of(exclusion, "dir"):
+        sentence += f" that touches anything under {folder}"
+    elif file := _text_of(exclusion, "path"):
+        sentence += f" of {file}"
+    verb = "that starts" if calls[0].startswith("execve") else "by"
+    return (
+        f"{sentence} {verb} {program or 'any program'}{who}, whichever rule would have logged it."
+    )
+
+
+def _open_folder(path: str, open_folders: Collection[str]) -> str | None:
+    """One that anyone may write to, at or under this path."""
+    found = (folder for folder in sorted({*_OPEN_TO_ALL, *open_folders}) if is_within(folder, path))
+    return next(found, None)
+
+
+def _of_the_program(exclusion: Exclusion, open_folders: Collection[str]) -> Iterator[str]:
+    program, launches = _text_of(exclusion, "exe"), "execve" in "".join(_calls(exclusion))
+    if not program:
+        yield "It names no program, so anything that runs as this user is hidden too."
+        return
+    name = posixpath.basename(program)
+    if _RUNS_ANYTHING.fullmatch(name):
+        what = "whatever command it is given" if launches else "any script that this user runs"
+        yield f"{name} is a shell or runs other code, so this also hides {what}."
+    elif launches:
+        yield f"It hides each start of {name} by this user, with any arguments, whoever starts it."
+    elif name in _GENERAL_TOOLS:
+        yield f"{name} is a general tool, which an intruder with this user's rights would use too."
+    if any(is_within(program, folder) for folder in (*_OPEN_TO_ALL, *open_folders, "/home")):
+        yield f"{program} lies where others may be able to replace it."
+
+
+def _of_the_place(exclusion: Exclusion, open_folders: Collection[str]) -> Iterator[str]:
+    if not (path := _text_of(exclusion, "dir", "path")):
+        names_files = any(kind.found_its_file for kind in exclusion.removed)
+        if names_files and "execve" not in "".join(_calls(exclusion)):
+            yield "It names no folder, so it hides these calls on every file, watched or not."
+        return
+    if folder := _open_folder(path, open_folders):
+        yield f"{folder} is world-writable, and a usual place to stage an attack."
+    elif around := next((folder for folder in _OPEN_TO_ALL if is_within(path, folder)), None):
+        yield f"{path} is inside {around}, which is world-writable."
+    if any(is_within(path, folder) for folder in _GUARDED) or path == "/var":
+        yield f"{path} holds files that audit policies usually mean to watch."
+
+
+def _of_the_type(msgtype: str) -> Iterator[str]:
+    if msgtype.startswith(_DENIALS):
+        yield "These records report denials. It is better to mend the policy that causes them."
+    elif msgtype.startswith(_SIGN_INS):
+        yield "These records are the trail of logins and sessions, which most policies require."
+
+
+def blind_spots(exclusion: Exclusion, open_folders: Collection[str] = ()) -> list[str]:
+    if exclusion.msgtype:
+        return list(_of_the_type(exclusion.msgtype))
+    found = [*_of_the_program(exclusion, open_folders), *_of_the_place(exclusion, open_folders)]
+    if (login := exclusion.rule.field("auid")) and login.value != UNSET:
+        found.append(f"It covers what a person does, after logging in as user {login.value}.")
+    _, *other_keys = breakdown.by_key(exclusion.removed + exclusion.unsure)
+    if others := [key for key in other_keys if key]:
+        found.append(f"In this log it also hides events of other keys: {', '.join(others[:8])}.")
+    return found
+
+
+def cautions(exclusion: Exclusion) -> list[str]:
+    """Why it might save another amount than predicted."""
+    found, folder = [], _text_of(exclusion, "dir")
+    if folder and any(is_within(folder, parent) and folder != parent for parent in _EMPTY_AT_BOOT):
+        found.append(f"If {folder} does not exist yet at boot, the line is skipped until a reload.")
+    if file := _text_of(exclusion, "path"):
+        found.append(f"Once {file} has been replaced, a watch on it may win again, until a reload.")
+    if total_bytes(exclusion.unsure) > 0.01 * exclusion.bytes:
+        found.append("The log does not place some files, so it may save a little more.")
+    return found

@@ -1,0 +1,103 @@
+"""Single lines and events that matter by themselves: messages about losses, and rule changes."""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from dataclasses import dataclass, field
+
+from auditlens.analysis.logs.kinds import keys_in
+from auditlens.analysis.logs.tally import number_in, rows_in
+
+CHANGES_KEPT = 2000  # the latest ones
+KEYS_KEPT = 512  # of each
+ONE_LOAD_MS = 5000  # changes that follow each other within this time are one change
+# What each message means, and the words by which it is known.
+_MESSAGES = {
+    "the backlog was full": r"backlog limit exceeded|audit_backlog=\d+ > audit_backlog_limit=",
+    "the rate limit was reached": r"audit: rate limit exceeded",
+    "auditd took no records": r"kauditd (hold|retry) queue overflow",
+    "the kernel lost records": r"audit_lost=[1-9]|out of memory in audit_log_start",
+    "a plugin's queue was full": r"queue (to plugins )?is full - dropping event|event lost",
+    "auditd stopped writing": r"suspending logging|no space left on logging|DAEMON_ABORT",
+    "the kernel's log left records out": r"(kauditd_printk_skb|audit_printk_skb): \d+ callbacks",
+}
+_PATTERNS = {meaning: re.compile(words) for meaning, words in _MESSAGES.items()}
+_ANY_MESSAGE = re.compile("|".join(_MESSAGES.values()))
+_LOST = re.compile(r"audit_lost=(\d{1,10})")
+
+
+@dataclass
+class Trouble:
+    """The messages of one meaning."""
+
+    example: str
+    first_ms: int | None
+    last_ms: int | None = None
+    count: int = 0
+
+
+@dataclass
+class Change:
+    """One load of rules, or one command."""
+
+    first_ms: int
+    last_ms: int
+    auid: int | None
+    exe: str
+    added: int = 0
+    removed: int = 0
+    added_keys: set[str] = field(default_factory=set)
+    removed_keys: set[str] = field(default_factory=set)
+    settings: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def new_keys(self) -> set[str]:
+        """A reload removes every rule and adds it again, and those keys are not new."""
+        return self.added_keys - self.removed_keys
+
+
+class Notes:
+    def __init__(self) -> None:
+        self.troubles: dict[str, Trouble] = {}
+        self.lost_since_boot: int | None = None  # the most that the kernel has reported
+        self.changes: deque[Change] = deque(maxlen=CHANGES_KEPT)
+
+    def take(self, text: bytes) -> None:
+        for note, ms, *cells in rows_in(text):
+            if note == "line":
+                self._take_line(number_in(ms), cells[0])
+            else:
+                self._take_change(int(ms), *cells)
+
+    def _take_line(self, ms: int | None, line: str) -> None:
+        if not _ANY_MESSAGE.search(line):
+            return
+        meaning = next(meaning for meaning, words in _PATTERNS.items() if words.search(line))
+        trouble = self.troubles.setdefault(meaning, Trouble(line, ms))
+        trouble.count += 1
+        trouble.last_ms = ms
+        if lost := _LOST.search(line):
+            self.lost_since_boot = max(int(lost[1]), self.lost_since_boot or 0)
+
+    def _take_change(self, ms: int, operation: str, key: str, auid: str, exe: str) -> None:
+        """Old kernels quote the operation, and put a space in it."""
+        is_setting, verb = operation.startswith("audit_"), operation.strip('"').partition("_")[0]
+        if verb not in ("add", "remove", "autoremove") and not is_setting:
+            return
+        if not self.changes or abs(ms - self.changes[-1].last_ms) > ONE_LOAD_MS:
+            self.changes.append(Change(ms, ms, number_in(auid), exe))
+        change = self.changes[-1]
+        change.last_ms = ms
+        if is_setting:
+            name, _, value = operation.removeprefix("audit_").partition("=")
+            if len(change.settings) < KEYS_KEPT:
+                change.settings[name] = value
+            return
+        if verb == "add":
+            change.added += 1
+        else:
+            change.removed += 1
+        keys = change.added_keys if verb == "add" else change.removed_keys
+        if len(keys) < KEYS_KEPT:
+            keys.update(keys_in(key))

@@ -1,0 +1,1 @@
+"""Reading audit logs: the native scanner, and the files and streams that feed it."""
