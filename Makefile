@@ -54,6 +54,7 @@ test-all: build test-tools  ## The same, and the wide matrices
 	$(PYTEST)
 
 bench: build lab-tools  ## Speed and accuracy against peers; ONLY=name picks one
+	@scripts/system-packages time:/usr/bin/time
 	$(BIN)/python -m benchmarks $(ONLY)
 
 lint: build  ## Style, types, and the layers in pyproject.toml

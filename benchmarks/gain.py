@@ -11,9 +11,8 @@ from typing import Any
 from auditlens.lab.audit import set_usual_backlog, start_auditd
 from auditlens.lab.guest import Guest
 from auditlens.lab.machine import Machine
-from benchmarks.harness import SHARED, Figure, run_auditlens, two_at_a_time
+from benchmarks.harness import SHARED, TOOLCHAIN, Figure, run_auditlens, two_at_a_time
 
-TOOLCHAIN = ("findutils", "gcc", "libc6-dev", "make", "tar")
 WITHIN = 0.25
 KNOWN_MISSES = {"build-job.sh, default": 2.0}  # the highest ratio that noise explains
 # It runs a command, and prints the CPU seconds that this and its children took.

@@ -22,6 +22,8 @@ Case = TypeVar("Case")
 FIXTURES = Path(__file__).parents[1] / "tests" / "fixtures"
 # Rule sets and jobs that are not part of the project; docs/accuracy.md says where they are from.
 SHARED = Path(os.environ.get("SHARED", Path(__file__).parents[2] / "shared"))
+JOBS = Path(__file__).with_name("jobs")
+TOOLCHAIN = ("findutils", "gcc", "libc6-dev", "make", "tar")  # for build-job.sh
 LOOP = "/opt/auditlens/bench/bin/x86_64/loop"
 
 
@@ -59,6 +61,13 @@ class Figure:
             ", ".join(bounds),
             self.status if bounds else "",
         ]
+
+
+def compiled(source: Path, folder: Path) -> Path:
+    """Statically, so that it runs in any guest."""
+    program = folder / source.stem
+    subprocess.run(["cc", "-O2", "-static", "-w", source, "-o", program], check=True)
+    return program
 
 
 def two_at_a_time(measure: Callable[[Case], list[Figure]], cases: Iterable[Case]) -> list[Figure]:

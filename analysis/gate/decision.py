@@ -25,6 +25,13 @@ WAITED = "backlog_wait_time_actual"  # Linux 5.9 and later
 SMALLEST_BACKLOG = 48  # unloading our programs writes nearly this many records at once
 SMALL_BACKLOG = 1024  # a burst can fill and drain this between two readings of the status
 MANY_RECORDS = 5000  # more than this is a flood of our own making, even if none is lost
+_STATUS_OF_OPTION = {
+    "-e": "enabled",
+    "-f": "failure",
+    "-r": "rate_limit",
+    "-b": "backlog_limit",
+    "--backlog_wait_time": "backlog_wait_time",
+}
 
 
 class Way(str, Enum):
@@ -86,6 +93,15 @@ class AuditState:
     @property
     def in_trouble(self) -> bool:
         return self.daemon == "stopped" or self.under_pressure
+
+
+def status_after(settings: Mapping[str, str]) -> dict[str, int]:
+    """The values of audit's status that a rule file's settings, such as {"-f": "2"}, make."""
+    return {
+        name: int(settings[option])
+        for option, name in _STATUS_OF_OPTION.items()
+        if settings.get(option, "").isdecimal()
+    }
 
 
 def lack_of_room(state: AuditState, records: int) -> str | None:

@@ -22,7 +22,7 @@ class Places:
     def __init__(self, lines: Iterable[Line]) -> None:
         self._by_shape: dict[tuple[object, ...], list[Line]] = defaultdict(list)
         for line in lines:
-            if line.command.verb == "add":
+            if line.command.verb in ("add", "prepend"):
                 self._by_shape[_shape(line.rule)].append(line)
 
     def line_of(self, rule: Rule) -> Line | None:

@@ -9,8 +9,9 @@ from auditlens.analysis.room import usual_room
 from auditlens.analysis.rules.cost import ListCost
 from auditlens.analysis.rules.diagnostic import ERRORS, WARNINGS
 from auditlens.analysis.rules.lint import lint
-from auditlens.analysis.rules.ruleset import read_rules
-from auditlens.cli import rules_load, rules_optimize, rules_verify
+from auditlens.analysis.rules.ruleset import RuleSet, read_rules
+from auditlens.analysis.rules.text import format_rule
+from auditlens.cli import rules_impact, rules_load, rules_optimize, rules_verify
 from auditlens.cli.common import SYSTEM_RULES, add_command, add_json, emit, warn
 from auditlens.cli.rule_options import FILE_HELP, add_host_options, read_and_warn, read_setting
 from auditlens.report import rules as views
@@ -24,6 +25,11 @@ _ACTIONS = {
     "cost": (
         "what the rules cost each syscall",
         "auditlens rules cost audit.rules --record busy.json",
+    ),
+    "impact": (
+        "what new rules would log and cost on this host, without loading them",
+        "sudo auditlens rules impact new.rules -o sample.json\n"
+        "auditlens rules impact other.rules --sample sample.json --fail-over 2GB",
     ),
     "optimize": (
         "write a small file to add, or a cheaper one, that logs the same events",
@@ -78,10 +84,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     actions["cost"].add_argument("--all", action="store_true", help="a row for every syscall")
 
+    rules_impact.add_arguments(actions["impact"])
     rules_optimize.add_arguments(actions["optimize"])
     rules_verify.add_arguments(actions["verify"])
 
-    runs = run_lint, run_cost, rules_optimize.run, rules_verify.run
+    runs = run_lint, run_cost, rules_impact.run, rules_optimize.run, rules_verify.run
     for action, run in zip(actions.values(), runs):
         add_json(action)
         add_host_options(action)
@@ -126,14 +133,36 @@ def run_lint(args: argparse.Namespace) -> int:
     return 1 if failing else 0
 
 
+def _differs_from_the_record(rules: RuleSet, setting: Setting) -> str | None:
+    if not (setting.record and setting.record["rules"]):
+        return None
+    loaded, given = (
+        setting.loaded_rules(),
+        [format_rule(r, rules.host.machine) for r in rules.rules],
+    )
+    if given == loaded:
+        return None
+    new, gone = len(set(given) - set(loaded)), len(set(loaded) - set(given))
+    how = (
+        f"{new:,} are new here, and {gone:,} are missing" if new or gone else "their order differs"
+    )
+    return f"{setting.record_name} was taken under other rules ({how})"
+
+
 def run_cost(args: argparse.Namespace) -> int:
     setting = read_setting(args, args.file)
     if setting.record and not setting.rates:
         warn(f"{args.record} holds no syscall rates; `top -o` records them")
     rules = read_and_warn(args.file, setting.host)
     cost = ListCost(rules.rules, setting.host.machine, setting.rates)
+    differs = _differs_from_the_record(rules, setting)
+    if differs:
+        warn(f"{differs}, so its rates may not hold. `rules impact` judges new rules on a host")
     result = {
         **cost.as_json(),
+        "differs_from_record": bool(differs)
+        if setting.record and setting.record["rules"]
+        else None,
         "capacity": setting.capacity,
         "room": usual_room(setting.geometry),
         **views.assumed_json(rules),

@@ -26,13 +26,6 @@ from auditlens.host import facts, identity, limits, netlink, tasks
 READINGS, READING_GAP = 3, 0.12  # a flood can leave the queue empty at any one moment
 UNLOAD_WAIT, UNLOAD_GAP = 3.0, 0.1
 OVERRIDE = "--allow-bpf loads it anyway; `auditlens top` and `record` work without BPF"
-_STATUS_OF_OPTION = {
-    "-e": "enabled",
-    "-f": "failure",
-    "-r": "rate_limit",
-    "-b": "backlog_limit",
-    "--backlog_wait_time": "backlog_wait_time",
-}
 
 
 def _first_state() -> AuditState:
@@ -94,14 +87,17 @@ class Gate:
         plain = Work((Calls("pread64", 1), Calls("clock_nanosleep", 1), Calls("ioctl", 1)))
         return bool(self.footprint(plain + work.reading("/proc/self/stat")).records)
 
-    def choose(self, without_bpf: Work) -> Choice:
-        """The way for a command that does `without_bpf` in any case, and loads BPF if it may."""
+    def choose(self, without_bpf: Work, with_bpf: Work | None = None) -> Choice:
+        """The way for a command that loads BPF if it may.
+
+        With BPF it does `without_bpf` too, unless `with_bpf` says what it does instead.
+        """
         if not self._logging:
             if self.blind and self.wish is not Wish.ALLOW_BPF:
                 return Choice(Way.STATUS_ONLY, f"audit does not answer: {self.error}", 0)
             way = Way.NO_BPF if self.wish is Wish.NO_BPF else Way.BPF
             return Choice(way, "audit is off, so nothing is logged", 0)
-        with_bpf = without_bpf + work.bpf()
+        with_bpf = (with_bpf or without_bpf) + work.bpf()
         choice = decision.choose(
             self._logging,
             self.footprint(with_bpf),
@@ -167,11 +163,7 @@ class Gate:
     def suppose(self, settings: Mapping[str, str]) -> None:
         """Judge from here on as if a rule file had made these settings, such as {"-f": "2"}."""
         if self.state:
-            made = {
-                name: int(settings[option])
-                for option, name in _STATUS_OF_OPTION.items()
-                if settings.get(option, "").isdecimal()
-            }
+            made = decision.status_after(settings)
             readings = [{**reading, **made} for reading in self.state.readings]
             self.state = AuditState(readings, self.state.daemon, self.state.holds_records)
 

@@ -79,6 +79,28 @@ def sampling(rules: int) -> Work:
     return timers + polls + files + _requests(2, rules) + plain_calls(pread64=4 * rules, readv=60)
 
 
+def _waking(seconds: float, **calls: int) -> Work:
+    """`rules impact` does so some thirty times a second. A command is taken to last ten minutes."""
+    return plain_calls(None, round(30 * min(seconds, 600)), clock_nanosleep=1, wait4=1, **calls)
+
+
+def sampling_calls_with_bpf(seconds: float) -> Work:
+    """It reads each sample with two calls, and then follows the links in its paths."""
+    return (
+        _waking(seconds, bpf=4)
+        + plain_calls(bpf=10_000, newfstatat=3000)
+        + reading("/proc/stat", 20)
+    )
+
+
+def sampling_calls_without_bpf(seconds: float) -> Work:
+    counters = round(2 * _cpus() * 3 * min(seconds, 600))  # two a CPU, for each burst
+    bursts = plain_calls(
+        None, counters, perf_event_open=1, ioctl=2, mmap=1, fcntl=1, munmap=1, close=2
+    )
+    return _waking(seconds, read=4 * _cpus()) + bursts + reading("/proc/self/status", 1000)
+
+
 def explaining(rule_files: str) -> Work:
     """After `top` has measured, it imports the readers of rules and logs, and reads the rules."""
     modules = reading(__file__, 60) + plain_calls(None, 60, newfstatat=3, ioctl=1, mmap=1, brk=1)

@@ -25,12 +25,12 @@ def set_usual_backlog(guest: Guest) -> None:
     )
 
 
-def start_auditd(guest: Guest) -> None:
+def start_auditd(guest: Guest, log_format: str = "RAW") -> None:
     """Start the daemon, without log rotation. Under audit=0 there is nothing to start."""
     guest.check(
         "auditctl -s >/dev/null 2>&1 || exit 0; "
         "sed -i 's/^max_log_file_action.*/max_log_file_action = IGNORE/;"
-        "s/^log_format.*/log_format = RAW/' /etc/audit/auditd.conf; auditd"
+        f"s/^log_format.*/log_format = {log_format}/' /etc/audit/auditd.conf; auditd"
     )
 
 

@@ -1,4 +1,4 @@
-"""Perf events: timers to sample with, and kprobes for BPF programs to attach to."""
+"""Perf events: timers and tracepoints to sample with, and kprobes for BPF programs to attach to."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from auditlens.analysis import syscalls
 from auditlens.host import symbols
 from auditlens.host.facts import read_text
 
-_SOFTWARE, _CPU_CLOCK, _FD_CLOEXEC = 1, 0, 8
+_SOFTWARE, _TRACEPOINT, _CPU_CLOCK, _FD_CLOEXEC = 1, 2, 0, 8
 # struct perf_event_attr: type, size, config, period, sample_type, flags, config2, sample_max_stack
 _ATTRIBUTES = struct.Struct("IIQQQ8xQ16xQ36xH2x")
-_IOC_ENABLE, _IOC_DISABLE, _IOC_PERIOD = 0x2400, 0x2401, 0x40082404
+_IOC_ENABLE, _IOC_DISABLE, _IOC_PERIOD, _IOC_SET_FILTER = 0x2400, 0x2401, 0x40082404, 0x40082406
 _KPROBE_TYPE = "/sys/bus/event_source/devices/kprobe/type"
-_SAMPLE_TID, _SAMPLE_TIME, _SAMPLE_CALLCHAIN = 1 << 1, 1 << 2, 1 << 5
+_SAMPLE_TID, _SAMPLE_TIME, _SAMPLE_CALLCHAIN, _SAMPLE_RAW = 1 << 1, 1 << 2, 1 << 5, 1 << 10
 _DISABLED, _EXCLUDE_IDLE, _REPORT_NAMES, _REPORT_FORKS = 1 << 0, 1 << 7, 1 << 9, 1 << 13
 _TIME_IN_REPORTS, _NO_USER_CHAIN = 1 << 18, 1 << 22
 _FRAMES = 40  # as in bpf/top/sampler.h
@@ -60,6 +60,22 @@ def open_chain_timer(cpu: int, hz: float) -> int:
         sample=_SAMPLE_TID | _SAMPLE_TIME | _SAMPLE_CALLCHAIN,
         flags=_DISABLED | _EXCLUDE_IDLE | _NO_USER_CHAIN | reports,
     )
+
+
+def open_tracepoint(tracepoint: int, cpu: int, period: int, condition: str) -> int:
+    """Once enabled, it counts the hits that meet the condition, and samples one in `period`."""
+    sample, flags = _SAMPLE_TID | _SAMPLE_TIME | _SAMPLE_RAW, _DISABLED | _TIME_IN_REPORTS
+    fd = _open(_TRACEPOINT, tracepoint, cpu, period=period, sample=sample, flags=flags)
+    try:
+        fcntl.ioctl(fd, _IOC_SET_FILTER, condition.encode() + b"\0")
+    except OSError:
+        os.close(fd)
+        raise
+    return fd
+
+
+def count_of(event: int) -> int:
+    return int(struct.unpack("Q", os.read(event, 8))[0])
 
 
 def enable(timer: int, on: bool) -> None:

@@ -10,7 +10,7 @@ from auditlens.analysis.geometry import Geometry
 from auditlens.analysis.room import usual_room
 from auditlens.analysis.rules import calls
 from auditlens.analysis.rules.calls import Call
-from auditlens.analysis.rules.cost import ListCost
+from auditlens.analysis.rules.cost import CallCost, ListCost
 from auditlens.analysis.rules.diagnostic import Diagnostic
 from auditlens.analysis.rules.gain import Gain
 from auditlens.analysis.rules.host import RuleHost
@@ -98,6 +98,37 @@ def _fit(cost: ListCost, geometry: Geometry) -> str:
     return f"{'within' if cost.fits(room) else 'over'} the {room} for which the L1d has room"
 
 
+def _logging_sentence(cost: ListCost) -> str:
+    if not (rows := cost.always_logged()):
+        return ""
+    names = calls.listed(sum(Call(row.number, row.compat).bit for row in rows), cost.machine, 8)
+    sentence = (
+        f"Every call of {names} is logged, which takes {rows[0].logging_instructions:,} instructions"
+        " or so: far more than any walk."
+    )
+    if mean := cost.mean_logging_instructions():
+        events = sum(row.per_s or 0 for row in rows)
+        sentence += (
+            f" That is {events:,.0f} events a second, and {mean:,.0f} instructions a syscall."
+        )
+    return f"{sentence} `auditlens rules impact` shows what all the rules would log."
+
+
+def _cost_cells(row: CallCost, machine: str) -> list[str]:
+    instructions = number(row.certain_instructions)
+    if row.logged == "sometimes":
+        instructions += f" or {row.instructions + row.logging_instructions:,}"
+    name, logged = Call(row.number, row.compat).label(machine), row.logged
+    return [
+        name,
+        number(row.walked),
+        number(row.evaluated),
+        logged,
+        instructions,
+        number(row.per_s),
+    ]
+
+
 def cost_lines(cost: ListCost, geometry: Geometry, rules: RuleSet, every: bool) -> Iterator[str]:
     length = len(cost.exit_list)
     if cost.hidden:
@@ -110,22 +141,14 @@ def cost_lines(cost: ListCost, geometry: Geometry, rules: RuleSet, every: bool) 
     )
     if (mean := cost.mean_instructions()) is not None:
         yield f"The profile's syscalls spend {mean:,.0f} instructions in the walk, on average."
+    yield from paragraph(_logging_sentence(cost))
     yield ""
-    columns = 5 if cost.rates else 4
-    yield from table(
-        ["syscall", Right("walked"), Right("evaluated"), Right("instructions"), Right("calls/s")][
-            :columns
-        ],
-        (
-            [
-                Call(r.number, r.compat).label(cost.machine),
-                *map(number, (r.walked, r.evaluated, r.instructions, r.per_s)),
-            ][:columns]
-            for r in cost.rows(every)[: None if every else PROFILE_ROWS]
-        ),
-    )
+    header = ["syscall", Right("walked"), Right("evaluated"), "logged", Right("instructions")]
+    rows = cost.rows(every)[: None if every else PROFILE_ROWS]
+    cells = [_cost_cells(row, cost.machine)[: None if cost.rates else -1] for row in rows]
+    yield from table([*header, Right("calls/s")] if cost.rates else header, cells)
     yield ""
-    yield "Instructions are modelled, for a call that no conditional rule matches."
+    yield "Instructions are modelled, for a call that no conditional rule or watch matches."
     yield from _assumed_lines(rules)
 
 

@@ -98,10 +98,13 @@ class Bursts:
             self._links = None
             self._credit -= self._owed_s + self.cpu_clock() - start
 
-    def begin(self, delay_s: float = 0.0) -> None:
-        """Start the run. The first burst is paid for in advance, and begins now if attached."""
+    def begin(self, delay_s: float = 0.0, first_bursts: int = 1) -> None:
+        """Start the run. The first burst is paid for in advance, and begins now if attached.
+
+        It may have the credit of several bursts.
+        """
         self._last_time, self._last_runs = self.clock(), self.runs()
-        self._credit = self._wanted = self.allowance.burst_s
+        self._credit = self._wanted = first_bursts * self.allowance.burst_s
         self._due = self._last_time + delay_s
         if self._links:
             self._set_counting(True)

@@ -1,0 +1,177 @@
+"""Running a sampled call through a list of rules, as the kernel would."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from auditlens.analysis import syscalls
+from auditlens.analysis.impact import shapes
+from auditlens.analysis.impact.sample import Sample, SampledCall, Sort
+from auditlens.analysis.logs.kinds import is_within, prefixes_of
+from auditlens.analysis.rules import calls
+from auditlens.analysis.rules.calls import Call
+from auditlens.analysis.rules.event import NO_FILE, Event
+from auditlens.analysis.rules.match import holds, matches
+from auditlens.analysis.rules.message_types import MESSAGE_TYPES
+from auditlens.analysis.rules.model import LABEL_FIELDS, PERMISSIONS, Field, Rule
+
+_MOST_LINKS = 8
+_FIRST_TO_COUNT_STAT = 7  # calls.CLASSES has the evidence
+_ACCESS_MODES = {0: PERMISSIONS["r"], 1: PERMISSIONS["w"]}
+_BOTH_WAYS = PERMISSIONS["r"] | PERMISSIONS["w"]
+
+
+class Chance(NamedTuple):
+    """A rule that may be the one to log a call."""
+
+    rule: Rule
+    matches: bool  # if not, the sample lacks something that it tests
+    is_first: bool  # no earlier rule is in doubt
+
+
+def call_of(sort: Sort) -> Call:
+    return Call(sort["number"], sort["compat"])
+
+
+def any_call_of(sort: Sort) -> SampledCall:
+    """One of which only the sort is known."""
+    fields = Event()
+    if sort["variant"] in ("reads", "writes"):
+        fields["success"] = 1
+    elif sort["variant"] != "any":
+        fields["success"] = 0
+    files: list[str] | None = [] if sort["variant"] == "fails" else None
+    return SampledCall(
+        fields=fields,
+        comm="usual-name",
+        programs=None,
+        files=files,
+        names=[],
+        creates=False,
+        command_bytes=64,
+        argument_bytes=0,
+    )
+
+
+def _through(links: Mapping[str, str], path: str) -> str:
+    """As the kernel takes a rule's path: it follows the last link only before a slash."""
+    for _ in range(_MOST_LINKS):
+        folders = prefixes_of(path.rpartition("/")[0])
+        if not (link := next((folder for folder in folders if folder in links), None)):
+            break
+        path = links[link].rstrip("/") + path[len(link) :]
+    return path.rstrip("/")
+
+
+class Policy:
+    """`guessed` are the watches of which nobody knows whether they are on a file or a folder."""
+
+    def __init__(self, rules: Sequence[Rule], sample: Sample, guessed: Sequence[Rule] = ()) -> None:
+        self.rules, self._sample, self._guessed = rules, sample, set(guessed)
+        self._machine = sample["machine"]
+        self._tasks = [rule for rule in rules if rule.list == "task"]
+        self._excludes = [rule for rule in rules if rule.list == "exclude"]
+        self._path_of = cache(lambda path: _through(sample["links"], path))
+        self._covering = cache(self._rules_for)
+
+    def _rules_for(self, call: Call) -> list[tuple[Rule, bool]]:
+        """Each with whether it may be on a folder, though it is taken to be on a file."""
+        exits = (rule for rule in self.rules if rule.list == "exit")
+        covering = [rule for rule in exits if calls.reach(rule, self._machine) & call.bit]
+        return [(rule, rule in self._guessed) for rule in (*self._tasks, *covering)]
+
+    def _permission(self, call: Call, sort: Sort, sampled: SampledCall) -> int | None:
+        """None if it is not known. `reach` has ruled out the calls of other classes already."""
+        name = call.name(self._machine)
+        if name in shapes.OPEN_FLAGS:
+            flags = sampled["fields"].get("a1") if name == "open" else sampled["fields"].get("a2")
+            if flags is None:
+                return PERMISSIONS["r"] if sort["variant"] == "reads" else None
+            return _ACCESS_MODES.get(flags & 3, _BOTH_WAYS)
+        if not call.bit & calls.in_some_classes(self._machine):
+            return sum(PERMISSIONS.values())
+        major = self._sample["kernel"].partition(".")[0]
+        is_too_old = "stat" in name and major.isdecimal() and int(major) < _FIRST_TO_COUNT_STAT
+        return 0 if is_too_old else None
+
+    def _event(self, sort: Sort, sampled: SampledCall) -> Event:
+        call = call_of(sort)
+        event = sampled["fields"] | Event(arch=syscalls.ABI_CODES[call.abi(self._machine)])
+        if sampled["files"] == [] or not shapes.file_arguments(call.name(self._machine)):
+            event |= NO_FILE
+            del event["perm"]
+        if (needed := self._permission(call, sort, sampled)) is not None:
+            event["perm"] = needed
+        return event
+
+    def _holds(
+        self, field: Field, sampled: SampledCall, event: Event, is_guessed: bool
+    ) -> bool | None:
+        if field.name in LABEL_FIELDS and not self._sample["log"]["has_labels"]:
+            return False
+        if field.name not in ("exe", "path", "dir"):
+            return holds(field, event)
+        if field.name == "exe":
+            paths = sampled["programs"]
+        else:
+            paths = [] if "file" in event else sampled["files"]
+        if paths is None:
+            return None
+        wanted = self._path_of(str(field.value))
+        if field.name == "dir" or (is_guessed and field.name == "path"):
+            found = any(is_within(path, wanted) for path in paths)
+        else:
+            found = wanted in paths
+        return found == (field.op == "=")
+
+    def _matches(
+        self, rule: Rule, sampled: SampledCall, event: Event, is_guessed: bool
+    ) -> bool | None:
+        result: bool | None = True
+        for field in rule.fields:
+            if (found := self._holds(field, sampled, event, is_guessed)) is False:
+                return False
+            result = result and found
+        return result
+
+    def _results(self, sort: Sort, sampled: SampledCall) -> Iterator[tuple[Rule, bool | None]]:
+        """The rules that match or may match, in the order in which they count."""
+        if rules := self._covering(call_of(sort)):
+            event = self._event(sort, sampled)
+            for rule, is_guessed in rules:
+                if (found := self._matches(rule, sampled, event, is_guessed)) is not False:
+                    yield rule, found
+
+    def chances(self, sort: Sort, sampled: SampledCall) -> Iterator[Chance]:
+        """Each rule that may log the call, in order, up to one that is certain to end the search.
+
+        Task rules are tested on the caller as it is now, though they saw it as it forked.
+        """
+        for place, (rule, found) in enumerate(self._results(sort, sampled)):
+            if rule.action == "always":
+                yield Chance(rule, matches=bool(found), is_first=not place)
+            if found:
+                return
+
+    def is_sure_to_log(self, sort: Sort, sampled: SampledCall) -> bool:
+        """Whichever rule it is that does so."""
+        for rule, found in self._results(sort, sampled):
+            if found or rule.action == "never":
+                return rule.action == "always"
+        return False
+
+    def is_hidden(self, sort: Sort, sampled: SampledCall) -> bool:
+        """Has its task no audit context, so that its calls cost nothing?"""
+        for rule, found in self._results(sort, sampled) if self._tasks else ():
+            return (rule.list, rule.action, found) == ("task", "never", True)
+        return False
+
+    def excludes(self, record_type: str, sampled: SampledCall) -> bool:
+        if not self._excludes:
+            return False
+        event = sampled["fields"] | Event(msgtype=MESSAGE_TYPES[record_type])
+        if sampled["programs"]:
+            event["exe"] = sampled["programs"][0]
+        return any(matches(rule, event) for rule in self._excludes)

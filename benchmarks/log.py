@@ -1,0 +1,149 @@
+"""`log` against aureport on a gigabyte, and on ten with no path repeated (wall clock)"""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from auditlens.lab.audit import AUDIT_LOG, set_usual_backlog, start_auditd
+from auditlens.lab.cache import cached
+from auditlens.lab.guest import Guest
+from auditlens.lab.image import unpack_packages
+from auditlens.lab.machine import Machine
+from benchmarks import floods
+from benchmarks.harness import Figure
+
+GIGABYTE = 10**9
+MOST_MEGABYTES = 300
+SUMMARIES = ("--key", "--executable", "--syscall")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+    output: bytes
+
+
+def _cost(command: Sequence[str | Path]) -> Cost:
+    """GNU time's figure for memory: a child of this process would start out as large as it is."""
+    start = time.perf_counter()
+    done = subprocess.run(["/usr/bin/time", "-f", "%M", *command], capture_output=True, check=True)
+    return Cost(time.perf_counter() - start, int(done.stderr.split()[-1]) * 1024 / 1e6, done.stdout)
+
+
+def _aureport(suite: str) -> list[str | Path]:
+    """Unpacked, not installed. With a file to read, it does not talk to the kernel."""
+    arch = platform.machine()
+
+    def build(folder: Path) -> None:
+        unpack_packages(suite, arch, ["auditd"], folder)
+
+    root = cached(f"aureport-{suite}-{arch}", build) / "root"
+    libraries = root / "usr/lib" / f"{arch}-linux-gnu"
+    return [
+        next(libraries.glob("ld-linux*")),
+        "--library-path",
+        libraries,
+        root / "usr/sbin/aureport",
+    ]
+
+
+def _real_log() -> bytes:
+    """Two floods on a real kernel, in the format that distributions ship."""
+    with Guest(Machine("6.12"), 600) as guest:
+        set_usual_backlog(guest)
+        start_auditd(guest, "ENRICHED")
+        for flood in (floods.RUNTIME, floods.AGENT):
+            floods.stage(guest, flood)
+            guest.check(f"cp flood.sh {len(flood.script)}.job")
+        guest.put("both.rules", (floods.RUNTIME.rules + floods.AGENT.rules).encode())
+        guest.check(
+            f"auditctl -R both.rules; sleep 1; : >{AUDIT_LOG}; for job in *.job; do sh $job; done"
+        )
+        return floods.fetch_log(guest)
+
+
+def _repeat(real: bytes, path: Path, size: int, unique_paths: bool) -> None:
+    """Each copy has times and serial numbers of its own, and may have paths of its own."""
+    serials = {
+        serial: b"%04d" % n
+        for n, serial in enumerate(dict.fromkeys(re.findall(rb":(\d+)\): ", real)))
+    }
+    template = re.sub(
+        rb"audit\(\d+\.\d+:(\d+)\)",
+        lambda m: b"audit(@TIME.%s:@COPY%s)" % (serials[m[1]][:3], serials[m[1]]),
+        real,
+    )
+    if unique_paths:
+        template = re.sub(
+            rb':@COPY(\d+)(\): item=\d name="/[^"\n]*?)([^/"]*/?")',
+            rb":@COPY\1\2@COPY\1\3",
+            template,
+        )
+    with path.open("wb") as stream:
+        for copy in range(1, size // len(template) + 2):
+            text = template.replace(b"@TIME", b"%d" % (1_700_000_000 + copy))
+            stream.write(text.replace(b"@COPY", b"%05d" % (10_000 + copy)))
+
+
+def _ours(path: Path, *options: str | Path) -> Cost:
+    return _cost([sys.executable, "-m", "auditlens", "log", path, "--json", *options])
+
+
+def _against_aureport(path: Path) -> list[Figure]:
+    ours = min(_ours(path) for _ in range(2))
+    figures = [
+        Figure("1 GB", "log, seconds", ours.seconds),
+        Figure("1 GB", "log, MB", ours.megabytes, high=MOST_MEGABYTES),
+    ]
+    counts = {row["key"]: row["events"] for row in json.loads(ours.output)["keys"] if row["key"]}
+    for suite, case in (("bookworm", "1 GB, aureport 3.0"), ("trixie", "1 GB, aureport 4.0")):
+        theirs = [
+            _cost([*_aureport(suite), "--input", path, one, "--summary"]) for one in SUMMARIES
+        ]
+        listed = {
+            key.decode(): int(n) for n, key in re.findall(rb"(?m)^(\d+)  (\S+)$", theirs[0].output)
+        }
+        seconds = [cost.seconds for cost in theirs]
+        figures += [
+            Figure(case, "three summaries, seconds", sum(seconds)),
+            Figure(case, "log / three summaries", ours.seconds / sum(seconds), high=1),
+            Figure(case, "log / the quickest one", ours.seconds / min(seconds), high=1),
+            Figure(case, "counts by key are equal", counts == listed, low=1),
+        ]
+    exported = _ours(path, "--parquet", os.devnull)
+    return [
+        *figures,
+        Figure("1 GB, --parquet", "seconds", exported.seconds),
+        Figure("1 GB, --parquet", "MB", exported.megabytes, high=MOST_MEGABYTES),
+    ]
+
+
+def run() -> list[Figure]:
+    real, costs = _real_log(), []
+    with tempfile.TemporaryDirectory() as folder:
+        _repeat(real, path := Path(folder, "audit.log"), GIGABYTE, unique_paths=False)
+        figures = _against_aureport(path)
+        for size in (GIGABYTE, 10 * GIGABYTE):
+            _repeat(real, path, size, unique_paths=True)
+            os.sync()
+            costs.append(min(_ours(path) for _ in range(2)))
+    one, ten = costs
+    case = "unique paths"
+    return [
+        *figures,
+        Figure(case, "1 GB, seconds", one.seconds),
+        Figure(case, "10 GB / 1 GB, time", ten.seconds / one.seconds, high=12),
+        Figure(case, "10 GB / 1 GB with repeated paths, time", ten.seconds / figures[0].value),
+        Figure(case, "10 GB, MB", ten.megabytes, high=MOST_MEGABYTES),
+        Figure(case, "10 GB / 1 GB, memory", ten.megabytes / one.megabytes, high=1.2),
+    ]

@@ -1,0 +1,1 @@
+"""Sampling a host's syscalls for `rules impact`."""

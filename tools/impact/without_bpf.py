@@ -1,0 +1,210 @@
+"""The way that loads nothing: perf samples the tracepoint at the start of each syscall.
+
+It sees a call's number and arguments, and /proc tells who made it. The result and the files stay
+unknown. Calls that some rule could log have a counter of their own, so that busier ones do not
+crowd them out. Each counter keeps one call in so many, which it adjusts from burst to burst.
+"""
+
+from __future__ import annotations
+
+import os
+import platform
+import random
+import re
+import struct
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field
+
+from auditlens.analysis import syscalls
+from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.impact import shapes
+from auditlens.analysis.impact.policy import any_call_of
+from auditlens.analysis.impact.sample import SampledCall, Sort
+from auditlens.analysis.rules.event import event_from
+from auditlens.analysis.rules.model import ALL_SYSCALLS, ARGUMENTS, UNSET, syscalls_in
+from auditlens.host import facts
+from auditlens.impact.decoding import labels_of, text_of
+from auditlens.probes import perf_events
+from auditlens.top.rings import Ring, RingRecordKind
+
+TRACEPOINT = "events/raw_syscalls/sys_enter/id"
+SAMPLES_PER_BURST, SAMPLES_KEPT, PROCESSES_READ = 150, 400, 200
+MOST_IN_A_FILTER = 64
+RUN_NS, TEST_NS = 700, 40  # assumed: the two counters, and each test in their filter
+RING_HZ = 200  # sizes the buffers, which then hold over a thousand samples
+# Primes, so that one call in so many does not fall into step with a loop.
+_PERIODS = (1, 2, 3, 5, 7, 11, 17, 29, 47, 79, 131, 223, 373, 631, 1061, 1787, 3011, 5077, 8543)
+_SAMPLE = struct.Struct("=I4x8x4x8xq4Q")  # the process; then the call's number and arguments
+
+
+@dataclass
+class _Counter:
+    filter: str
+    period: int
+    descriptors: list[int] = field(default_factory=list)  # by CPU
+    rings: list[Ring] = field(default_factory=list)
+    counted: int = 0  # in this burst
+
+    def adjust(self) -> None:
+        self.period = next(
+            (p for p in _PERIODS if self.counted / p <= SAMPLES_PER_BURST), _PERIODS[-1]
+        )
+        self.counted = 0
+
+
+def _tracepoint() -> int:
+    for folder in ("/sys/kernel/tracing", "/sys/kernel/debug/tracing"):
+        if number := facts.read_text(f"{folder}/{TRACEPOINT}"):
+            return int(number)
+    raise AuditlensError(
+        "without BPF this needs the syscall tracepoint, which tracefs does not show",
+        "mount -t tracefs tracefs /sys/kernel/tracing",
+    )
+
+
+def _tests_for(numbers: list[int]) -> Iterator[str]:
+    """One for each run of consecutive numbers, since the kernel makes them on every syscall."""
+    firsts = [number for number in numbers if number - 1 not in numbers]
+    lasts = [number for number in numbers if number + 1 not in numbers]
+    for first, last in zip(firsts, lasts):
+        yield f"id == {first}" if first == last else f"(id >= {first} && id <= {last})"
+
+
+def _caller(pid: int, has_labels: bool) -> SampledCall:
+    """As far as /proc shows it. A process that has ended stays unknown."""
+    call = any_call_of(Sort(number=0, compat=False, variant="any", one_in=1, calls=[]))
+    status, values = facts.read_text(f"/proc/{pid}/status") or "", {"pid": pid}
+    for letter in "ug":
+        if ids := re.search(rf"(?m)^{letter.upper()}id:\s+(\d+)\s+(\d+)\s+(\d+)\s+(\d+)", status):
+            values.update(
+                zip((f"{kind}{letter}id" for kind in ("", "e", "s", "fs")), map(int, ids.groups()))
+            )
+    if auid := facts.read_text(f"/proc/{pid}/loginuid"):
+        values["auid"], values["loginuid_set"] = int(auid), int(int(auid) != UNSET)
+    with suppress(OSError):
+        call["programs"] = [text_of(os.readlink(f"/proc/{pid}/exe"))]
+        call["comm"] = text_of(facts.read_text(f"/proc/{pid}/comm") or "")
+        call["command_bytes"] = len(facts.read_text(f"/proc/{pid}/cmdline") or "")
+    call["fields"] = event_from(values) | (labels_of(pid) if has_labels else {})
+    return call
+
+
+class PerfTap:
+    calls_without_context = 0
+
+    def __init__(self, auditd_pid: int, has_labels: bool, wanted: int) -> None:
+        self._tracepoint, self._cpus = _tracepoint(), facts.online_cpu_numbers()
+        self._has_labels, self._names = has_labels, syscalls.names(platform.machine())
+        self._wanted = [n for n in syscalls_in(wanted & ALL_SYSCALLS) if n in self._names]
+        theirs = f"common_pid != {os.getpid()} && common_pid != {auditd_pid}"
+        self._counters = [_Counter(theirs, _PERIODS[8])]
+        tests = list(_tests_for(self._wanted))
+        self._has_own_counter = 0 < len(tests) <= MOST_IN_A_FILTER
+        self.run_s = RUN_NS / 1e9
+        if self._has_own_counter:
+            self._counters.append(_Counter(f"({' || '.join(tests)}) && {theirs}", 1))
+            self.run_s += TEST_NS * len(tests) / 1e9
+        self._runs, self._runs_before = [0] * len(self._cpus), [0] * len(self._cpus)
+        self._reading_s = 0.0
+        self._new, self._estimated, self._seen = Counter[int](), Counter[int](), Counter[int]()
+        self._kept: dict[int, list[tuple[float, int, tuple[int, ...]]]] = defaultdict(list)
+        self._callers: dict[int, SampledCall] = {}
+
+    @contextmanager
+    def attached(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for counter in self._counters:
+                counter.descriptors, counter.rings = [], []
+                for cpu in self._cpus:
+                    fd = perf_events.open_tracepoint(
+                        self._tracepoint, cpu, counter.period, counter.filter
+                    )
+                    counter.rings.append(stack.enter_context(closing(Ring(fd, RING_HZ))))
+                    counter.descriptors.append(fd)
+            for counter in self._counters:
+                for fd in counter.descriptors:
+                    perf_events.enable(fd, True)
+            yield
+            self.runs()
+        self._runs_before = self._runs
+        for counter in self._counters:
+            counter.descriptors, counter.rings = [], []
+            counter.adjust()
+
+    def _keep(self, pid: int, number: int, arguments: list[int], period: int) -> None:
+        """A sample that stands for more calls is the likelier to be among those that are kept."""
+        self._new[number] += period
+        self._seen[number] += 1
+        kept = self._kept[number]
+        kept.append((random.random() ** (1 / period), pid, tuple(arguments)))
+        if len(kept) > 2 * SAMPLES_KEPT:
+            kept[:] = sorted(kept)[-SAMPLES_KEPT:]
+        if pid not in self._callers and len(self._callers) < PROCESSES_READ:
+            self._callers[pid] = _caller(pid, self._has_labels)
+
+    def _take_samples(self) -> None:
+        start = time.process_time()
+        for counter in self._counters:
+            skipped = self._wanted if self._has_own_counter and counter is self._counters[0] else ()
+            records = (record for ring in counter.rings for record in ring.take())
+            taken = [
+                _SAMPLE.unpack_from(r.body) for r in records if r.kind == RingRecordKind.SAMPLE
+            ]
+            counted = sum(map(perf_events.count_of, counter.descriptors))
+            # If a buffer overflowed, the samples that it held stand for all that were counted.
+            lost = (counted - counter.counted) // counter.period - len(taken) - len(self._cpus)
+            period = counter.period * (len(taken) + max(lost, 0)) // max(len(taken), 1)
+            counter.counted = counted if counter.descriptors else counter.counted
+            for pid, number, *arguments in taken:
+                if number in self._names and number not in skipped:
+                    self._keep(pid, number, arguments, period)
+        self._reading_s += time.process_time() - start
+
+    def runs(self) -> list[int]:
+        self._take_samples()
+        if descriptors := self._counters[0].descriptors:
+            counts = map(perf_events.count_of, descriptors)
+            self._runs = [before + count for before, count in zip(self._runs_before, counts)]
+        return [runs + round(self._reading_s / self.run_s) for runs in self._runs]
+
+    def new_counts(self) -> Mapping[int, int]:
+        self._take_samples()
+        new, self._new = self._new, Counter()
+        self._estimated.update(new)
+        return new
+
+    def _call(self, sort: Sort, pid: int, arguments: tuple[int, ...]) -> SampledCall:
+        call = (self._callers.get(pid) or any_call_of(sort)).copy()
+        call["fields"] = call["fields"] | event_from(
+            {n: v & UNSET for n, v in zip(ARGUMENTS, arguments)}
+        )
+        if self._names[sort["number"]] in shapes.LAUNCHES:  # rules see the program that it starts
+            call["programs"], call["argument_bytes"] = (
+                None,
+                call["command_bytes"] + len("argc=1 a0="),
+            )
+        return call
+
+    def sorts(self) -> Mapping[int, Sort]:
+        """A wanted call that was not seen is listed too, unless every one of them was looked at."""
+        wanted_one_in = max(
+            (self._estimated[n] / self._seen[n] for n in self._wanted if self._seen[n]), default=1
+        )
+        if not self._has_own_counter:
+            wanted_one_in = max(wanted_one_in, self._counters[0].period)
+        sorts = {}
+        for number in sorted({*self._seen, *(self._wanted if wanted_one_in > 1 else ())}):
+            one_in = (
+                self._estimated[number] / self._seen[number]
+                if self._seen[number]
+                else wanted_one_in
+            )
+            sort = Sort(number=number, compat=False, variant="any", one_in=max(one_in, 1), calls=[])
+            sort["calls"] = [
+                self._call(sort, *kept[1:]) for kept in sorted(self._kept[number])[-SAMPLES_KEPT:]
+            ]
+            sorts[number] = sort
+        return sorts
