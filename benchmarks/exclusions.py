@@ -19,7 +19,7 @@ def _build() -> Flood:
         (SHARED / "data/rules/neo23x0-audit.rules").read_text(),
         "mkdir -p /srv/ci; tar cf /srv/ci/src.tar -C /usr include; touch /srv/decoy-file",
         f"{floods.AS_ADMIN}; sh {BUILD_JOB.name}; chmod 600 /srv/decoy-file",
-        decoys=1,
+        decoys=2,
     )
 
 

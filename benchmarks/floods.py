@@ -79,7 +79,7 @@ def events_in(log: bytes) -> Counter[Logged]:
             ]
         )
         is_decoy = bool(re.search(r' (name|a\d+)="[^"]*decoy-', text))
-        found[Logged(*(fields.get(name, "") for name in Logged._fields[:-1]), is_decoy)] += 1
+        found[Logged._make([*(fields.get(name) for name in Logged._fields[:-1]), is_decoy])] += 1
     return found
 
 

@@ -54,7 +54,7 @@ static inline void start_event(struct event *event, const struct record *record)
 	COPY_TEXT(event->type, record->type);
 }
 
-/* Each field counts once: the kernel's own come before any that a program's message adds. */
+/* Where a record repeats a field, the first counts. */
 static inline void keep_number(int64_t *field, struct span value, int base)
 {
 	uint64_t number;
@@ -160,22 +160,49 @@ static inline bool describes_a_call(struct span type)
 	       IS(type, "BPRM_FCAPS") || IS(type, "MMAP") || IS(type, "OPENAT2");
 }
 
-/* False if the record is damaged. A stamp among the kernel's own fields is another line's start. */
+/* No string that the kernel writes holds a space, so this is the start of another line. */
+static inline bool has_stamp(struct span text)
+{
+	for (const char *found; (found = FIND(text, "audit(")); text.at = found + 1)
+		if ((found > text.at && found[-1] == ' ') || (found - text.at >= 5 && !memcmp(found - 5, " msg=", 5)))
+			return true;
+	return false;
+}
+
+/* A program's own message may say anything. Only its name for itself is taken, as aureport does. */
+static inline bool read_message(struct span fields, const char *message, struct caller *caller)
+{
+	struct span kernels = { fields.at, message }, programs = { message + strlen(" msg='"), fields.end };
+	struct caller claimed;
+
+	read_caller(kernels, caller);
+	read_caller(programs, &claimed);
+	caller->exe = claimed.exe;
+	caller->comm = claimed.comm;
+	return !has_stamp(kernels) && (!has_stamp(programs) || fields.end[-1] == '\'');
+}
+
+/* False if the record is damaged. */
 static inline bool read_details(const struct record *record, struct details *details)
 {
 	struct span fields = record->fields, word;
+	bool is_call = IS(record->type, "SYSCALL");
+	const char *message;
 
+	if (!is_call && !describes_a_call(record->type) && (message = FIND(fields, " msg='")))
+		return read_message(fields, message, &details->caller);
+	if (has_stamp(fields))
+		return false;
 	if (IS(record->type, "PATH"))
-		return read_name(fields, &details->name) && !FIND(fields, " msg=audit(");
+		return read_name(fields, &details->name);
 	if (IS(record->type, "CWD")) {
 		word = take_word(&fields);
 		return SKIP(&word, "cwd=") && read_value(word, &details->cwd);
 	}
 	if (describes_a_call(record->type))
-		return !FIND(fields, " msg=audit(");
+		return true;
 	read_caller(fields, &details->caller);
-	return !IS(record->type, "SYSCALL") ||
-	       (is_whole_call(&details->caller) && !FIND(fields, " msg=audit("));
+	return !is_call || is_whole_call(&details->caller);
 }
 
 /* ENRICHED logs name the users: `AUID="alice" UID="root"`. */
