@@ -1,7 +1,7 @@
 """Staged floods, and a judge of exclusions that shares no code with the product.
 
-The benchmark and the guest tests both use them. A flood runs twice, the second time behind the first
-suggestion. Each has decoys: events that resemble the flood, and lie outside any fair exclusion.
+The benchmark and the guest tests both use them. A flood runs twice, the second time behind the
+first suggestion. Each has decoys: events that resemble the flood, but that must stay in the log.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ class Flood:
 RUNTIME = Flood(
     "a watched runtime folder",
     "-w /run/containerd -p wa -k docker\n-w /etc/containerd -p wa -k docker\n",
-    f"mkdir -p {TASKS} /etc/containerd; touch /etc/containerd/decoy-config /run/containerd/decoy-socket",
+    f"mkdir -p {TASKS} /etc/containerd",
     f"containerd 150; touch {TASKS}/decoy-file; rm {TASKS}/decoy-file",
     decoys=4,
     program=JOBS / "runtime.c",

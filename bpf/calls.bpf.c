@@ -13,7 +13,8 @@
 #define SORTS (2 * NUMBERS + 32)
 #define MOST_SAMPLES 16384
 #define NAME_BYTES 192
-#define COUNT_EACH_UP_TO 65536 /* beyond it, CPUs touch the shared count once in COUNT_STEP calls */
+#define COUNT_EACH_UP_TO 65536 /* beyond it, CPUs touch the shared count once in COUNT_STEP calls  \
+				*/
 #define COUNT_STEP 16
 #define NO_ARGUMENT 7
 #define CWD_DESCRIPTOR (-100)
@@ -102,7 +103,8 @@ static __always_inline u64 number_of(u64 *registers)
 	number = saved[0];
 	is_compat = (u16)saved[2] == 0x23;
 #else
-	bpf_probe_read_kernel(saved, sizeof(saved), registers + 33); /* pstate, orig_x0, syscallno */
+	bpf_probe_read_kernel(saved, sizeof(saved),
+			      registers + 33); /* pstate, orig_x0, syscallno */
 	number = (u32)saved[2];
 	is_compat = saved[0] >> 4 & 1;
 #endif
@@ -154,18 +156,22 @@ static __always_inline void read_caller(struct call *call, struct task_struct___
 	locate(&call->exe, BPF_CORE_READ(mm, exe_file, f_path.dentry));
 }
 
-/* Read the call's n-th name, and return the folder that it starts from, or its descriptor's file. */
+/* Read the call's n-th name, and return the folder that it starts from, or its descriptor's file.
+ */
 static __always_inline struct dentry *read_name(struct call *call, struct shape *shape, int n,
 						struct task_struct___caller *task)
 {
-	int descriptor = shape->descriptors[n] == NO_ARGUMENT ? CWD_DESCRIPTOR : argument(call, shape->descriptors[n]);
+	int descriptor = shape->descriptors[n] == NO_ARGUMENT
+				 ? CWD_DESCRIPTOR
+				 : argument(call, shape->descriptors[n]);
 	struct file *file;
 
 	call->names[n][0] = 0;
 	if (shape->names[n] == NO_ARGUMENT && shape->descriptors[n] == NO_ARGUMENT)
 		return 0;
 	if (shape->names[n] != NO_ARGUMENT)
-		bpf_probe_read_user_str(call->names[n], NAME_BYTES, (void *)argument(call, shape->names[n]));
+		bpf_probe_read_user_str(call->names[n], NAME_BYTES,
+					(void *)argument(call, shape->names[n]));
 	if (call->names[n][0] == '/')
 		return BPF_CORE_READ(task, fs, root.dentry);
 	if (descriptor == CWD_DESCRIPTOR)
@@ -174,7 +180,8 @@ static __always_inline struct dentry *read_name(struct call *call, struct shape 
 	return BPF_CORE_READ(file, f_path.dentry);
 }
 
-static __always_inline void read_files(struct call *call, struct shape *shape, struct task_struct___caller *task)
+static __always_inline void read_files(struct call *call, struct shape *shape,
+				       struct task_struct___caller *task)
 {
 	struct dentry *start = read_name(call, shape, 0, task);
 
@@ -195,7 +202,8 @@ static __always_inline void read_files(struct call *call, struct shape *shape, s
 
 		OPAQUE(size);
 		if (size <= NAME_BYTES)
-			bpf_probe_read_user(call->names[1], size, (void *)BPF_CORE_READ(task, mm, arg_start));
+			bpf_probe_read_user(call->names[1], size,
+					    (void *)BPF_CORE_READ(task, mm, arg_start));
 	}
 }
 
@@ -205,7 +213,8 @@ static __always_inline u64 sort_of_open(struct call *call, struct shape *shape, 
 		return shape->more_sorts + OPEN_IS_DENIED;
 	if (call->result < 0)
 		return shape->more_sorts + OPEN_FAILS;
-	return argument(call, shape->flags) & WRITING_FLAGS ? shape->more_sorts + OPEN_WRITES : usual;
+	return argument(call, shape->flags) & WRITING_FLAGS ? shape->more_sorts + OPEN_WRITES
+							    : usual;
 }
 
 SEC("raw_tp/sys_exit")

@@ -52,6 +52,14 @@ groups:
         annotations:
           summary: The entries fit the cache's ways, but not beside a syscall's own lines
           description: "`auditlens top` says what it costs, and `auditlens rules load` cures it."
+      - alert: AuditLogFloods
+        expr: avg_over_time(auditlens_log_bytes_per_second[1h]) * 86400 > 1e9
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: The audit log grows by over 1 GB a day
+          description: "`auditlens log --since 1h` names the cause, and the line that would stop it."
       - alert: AuditlensBlind
         expr: auditlens_up == 0
         for: 30m

@@ -138,7 +138,7 @@ class _SortLoad:
         kept = self._sort["calls"] or [unknown_call]
         for sampled in kept:
             self._count(sampled, load, rate.likely / len(kept))
-        # What the sort alone decides has no sampling error. Any other rule may match an unkept call.
+        # What the sort alone decides has no sampling error. Other rules may match unkept calls.
         possible = list(self._policy.chances(self._sort, unknown_call))
         certain = {chance.rule for chance in possible if chance.matches and chance.is_first}
         is_every_call = len(kept) >= seen or not self._sort["calls"]

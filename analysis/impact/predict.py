@@ -69,7 +69,7 @@ class _Model:
         self.added_instructions = _less(self._all_of(self.after), self._all_of(self.before))
 
     def _wake_up_price(self) -> float:
-        """The daemons wake for each event, unless events follow each other so closely as to queue."""
+        """The daemons wake for each event, unless events come so close together as to queue."""
         events, speed = self.after.total.events.likely, self._sample["ns_per_instruction"]
         if not (events and speed):
             return price.wake_up_price(self._sample["log"]["enriched"])

@@ -32,7 +32,7 @@ class Proposal:
 
 
 def host_of(sample: Sample, given: RuleHost, auditctl: Version | None) -> RuleHost:
-    """The sampled host, for a file that is judged elsewhere. Its folders are those that were used."""
+    """The sampled host, for a file that is judged elsewhere. Its folders are those in use."""
     files = (
         file for sort in sample["sorts"] for call in sort["calls"] for file in call["files"] or ()
     )
@@ -51,13 +51,13 @@ def _failures(new: RuleSet) -> list[str]:
     if not new.stop:
         return []
     return [
-        f"Loading would stop at {new.stop.place}: {new.stop.complaint}. The figures are for the file"
-        " without the lines that fail."
+        f"Loading would stop at {new.stop.place}: {new.stop.complaint}. The figures are for the"
+        " file without the lines that fail."
     ]
 
 
 def propose(new: RuleSet, sample: Sample, replaces: bool = False) -> Proposal:
-    """A file without -D adds to the loaded rules, as with `auditctl -R`. A folder is all of them."""
+    """A file without -D adds to the loaded rules, as with `auditctl -R`. A folder replaces them."""
     loaded = [restored(rule) for rule in sample["loaded"]]
     replaces = replaces or new.clears_first or new.source.loader != "auditctl"
     whole = new.reloaded(new.lacking, keep_going=True)

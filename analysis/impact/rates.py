@@ -35,7 +35,7 @@ def longest_gap(stretches: Sequence[Stretch]) -> float:
 
 
 def unseen_rate(stretches: Sequence[Stretch]) -> float:
-    """By the rule of three, something that was never seen may still be this frequent in the gaps."""
+    """By the rule of three, what was never seen may still be this frequent in the gaps."""
     coverage = coverage_of(stretches)
     return 3 * (1 - coverage) / (coverage * duration_of(stretches))
 

@@ -54,7 +54,7 @@ def _evidence(found: Prediction, proposal: Proposal, sample: Sample) -> Iterator
         )
     yield found.backlog["sentence"]
     if _has_few_bursts(sample):
-        yield f"Calls were counted in only a few bursts, which may have missed whole phases. {_IN_FULL}"
+        yield f"The counting had long gaps, and may have missed whole phases. {_IN_FULL}"
     if proposal.status.get("enabled") == 0:
         yield "Audit is off, and the figures are for when it is on."
 
@@ -155,7 +155,7 @@ def _cannot_see(sample: Sample, found: Prediction) -> Iterator[str]:
             " not found. Only the intervals include those undecided calls."
         )
     if sample["calls_without_context"]:
-        yield "Some tasks have no audit context now. They are counted as they would be after a restart."
+        yield "Some tasks have no audit context now, and are counted as if they had restarted."
 
 
 def _gaps(sample: Sample, found: Prediction) -> dict[str, str]:

@@ -50,7 +50,7 @@ class Exclusion:
 
 
 def _bytes_that_go(exclusion: Exclusion, kind: Kind) -> int:
-    """A `never` rule leaves the kernel's own record, and a rule's event outlives an excluded one."""
+    """`never` leaves the kernel's own record, and `exclude` leaves what a rule logs anyway."""
     if not exclusion.msgtype:
         return kind.call_bytes
     return kind.bytes - kind.call_bytes if kind.key else kind.bytes

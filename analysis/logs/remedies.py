@@ -82,8 +82,8 @@ def _placement(profile: Profile) -> Iterator[Change]:
         locked = profile["backlog"]["locked"]
         command = "auditlens service --install --load" if locked else "auditlens rules load"
         step = (
-            f"Place the same rules where the cache has room, which is modelled to save {percent:.1f}%"
-            f" of busy CPU time: `{command}`."
+            f"Place the same rules where the cache has room, which is modelled to save"
+            f" {percent:.1f}% of busy CPU time: `{command}`."
         )
         yield Change(
             kind="placement", cpu_percent=percent, bytes_per_day=0, loses_records=False, step=step

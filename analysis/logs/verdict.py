@@ -85,7 +85,10 @@ def _doubt(found: LogFigures) -> tuple[str, str] | None:
         return f"{broken['name']} {broken['problem']}", "Give a whole, readable copy of it."
     if not found["events"]:
         within = " from --since to --until" if found["outside_window"]["lines"] else ""
-        return f"there is no audit record{within}, and no message about a loss", "Give audit.log, or a longer stretch of it."
+        return (
+            f"there is no audit record{within}, and no message about a loss",
+            "Give audit.log, or a longer stretch of it.",
+        )
     if found["unreadable"]["bytes"] > MOST_UNREAD * found["event_bytes"]:
         lines = found["unreadable"]["lines"]
         return f"{lines:,} lines are unreadable", "Give the log as auditd wrote it."

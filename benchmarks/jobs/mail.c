@@ -24,7 +24,8 @@ int main(int argc, char **argv)
 		int file;
 
 		snprintf(draft, sizeof(draft), "incoming/%08lX", random());
-		snprintf(queued, sizeof(queued), "/var/mailq/active/%s", draft + sizeof("incoming"));
+		snprintf(queued, sizeof(queued), "/var/mailq/active/%s",
+			 draft + sizeof("incoming"));
 		file = openat(queue, draft, O_WRONLY | O_CREAT | O_EXCL, 0600);
 		write(file, body, sizeof(body));
 		fchmod(file, 0640);
@@ -32,7 +33,8 @@ int main(int argc, char **argv)
 		if (renameat(queue, draft, AT_FDCWD, queued))
 			return 1;
 		close(open(queued, O_RDONLY));
-		close(open("/tmp/mail.scratch", O_WRONLY | O_CREAT | O_TRUNC, 0600)); /* it is not watched */
+		close(open("/tmp/mail.scratch", O_WRONLY | O_CREAT | O_TRUNC,
+			   0600)); /* it is not watched */
 		if (random() % 10 == 0) {
 			if (!vfork())
 				_exit(execl("/usr/bin/true", "filter", "--check", queued, NULL));
@@ -43,6 +45,7 @@ int main(int argc, char **argv)
 			continue;
 	}
 	clock_gettime(CLOCK_MONOTONIC, &end);
-	printf("mail: %.1f tps\n", messages / (end.tv_sec - start.tv_sec + (end.tv_nsec - start.tv_nsec) / 1e9));
+	printf("mail: %.1f tps\n",
+	       messages / (end.tv_sec - start.tv_sec + (end.tv_nsec - start.tv_nsec) / 1e9));
 	return 0;
 }

@@ -14,7 +14,8 @@ int main(int argc, char **argv)
 		char task[256], draft[300], state[300];
 		int folder;
 
-		snprintf(task, sizeof(task), TASKS "/%016lx%016lx", random() * random(), random() * random());
+		snprintf(task, sizeof(task), TASKS "/%016lx%016lx", random() * random(),
+			 random() * random());
 		snprintf(draft, sizeof(draft), "%s/.state.tmp", task);
 		snprintf(state, sizeof(state), "%s/state.json", task);
 		mkdir(task, 0700);
@@ -29,7 +30,8 @@ int main(int argc, char **argv)
 		rmdir(task);
 		usleep(2000);
 	}
-	/* The same program, in another watched place, and failing in its own. These must stay logged. */
+	/* The same program, in another watched place, and failing in its own. These must stay
+	 * logged. */
 	close(open("/etc/containerd/decoy-config", O_WRONLY | O_CREAT, 0600));
 	close(open("/run/containerd/decoy-socket", O_WRONLY | O_CREAT, 0600));
 	unlink(TASKS "/decoy-absent");

@@ -1,4 +1,5 @@
-/* A web front end: `web N` serves N requests, each with a file read and some with a back-end call. */
+/* A web front end: `web N` serves N requests, each with a file read and some with a back-end call.
+ */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -53,6 +54,7 @@ int main(int argc, char **argv)
 			continue;
 	}
 	clock_gettime(CLOCK_MONOTONIC, &end);
-	printf("web: %.1f tps\n", requests / (end.tv_sec - start.tv_sec + (end.tv_nsec - start.tv_nsec) / 1e9));
+	printf("web: %.1f tps\n",
+	       requests / (end.tv_sec - start.tv_sec + (end.tv_nsec - start.tv_nsec) / 1e9));
 	return 0;
 }

@@ -59,13 +59,18 @@ class Log:
         return self.call(paths=paths, **more)
 
     def message(self, kind="USER_CMD", text="cmd=6C73", uid=0, times=1):
-        fields = f"pid=7 uid={uid} auid={UNSET} ses=1 msg='{text} exe=\"/usr/bin/sudo\" res=success'"
+        fields = (
+            f"pid=7 uid={uid} auid={UNSET} ses=1 msg='{text} exe=\"/usr/bin/sudo\" res=success'"
+        )
         for _ in range(times):
             self.add((kind, fields))
         return self
 
     def change(self, operation, key):
-        record = ("CONFIG_CHANGE", f"auid=1000 ses=1 op={operation} key={encoded(key)} list=4 res=1")
+        record = (
+            "CONFIG_CHANGE",
+            f"auid=1000 ses=1 op={operation} key={encoded(key)} list=4 res=1",
+        )
         return self.call(None, "/usr/sbin/auditctl", 44, first=[record], auid=1000)
 
     @property
@@ -98,19 +103,27 @@ FORMS = {
     "enriched": _enriched("\x1d"),
     "enriched, through rsyslog": _enriched("#035"),
     "enriched, pasted": _enriched(""),
-    "node": lambda text: text.replace("type=", "@").replace("name@", "nametype=").replace("@", "node=web1 type="),
+    "node": lambda text: (
+        text.replace("type=", "@").replace("name@", "nametype=").replace("@", "node=web1 type=")
+    ),
     "syslog": _each_line(
         lambda kind, s, ms, n, rest: (
             f"{_when(s, '%b %e %T')} web1 audispd[9]: type={kind} msg=audit({s}{ms}:{n}): {rest}"
         )
     ),
     "dmesg": _each_line(
-        lambda kind, s, ms, n, rest: f"[  12.5] audit: type={NUMBERS[kind]} audit({s}{ms}:{n}): {rest}"
+        lambda kind, s, ms, n, rest: (
+            f"[  12.5] audit: type={NUMBERS[kind]} audit({s}{ms}:{n}): {rest}"
+        )
     ),
     "journal": _each_line(
-        lambda kind, s, ms, n, rest: f"{_when(s, '%FT%T')}{ms}000+00:00 web1 audit[42]: {kind} {rest}"
+        lambda kind, s, ms, n, rest: (
+            f"{_when(s, '%FT%T')}{ms}000+00:00 web1 audit[42]: {kind} {rest}"
+        )
     ),
-    "journal, unix": _each_line(lambda kind, s, ms, n, rest: f"{s}{ms}000 web1 audit: {kind} {rest}"),
+    "journal, unix": _each_line(
+        lambda kind, s, ms, n, rest: f"{s}{ms}000 web1 audit: {kind} {rest}"
+    ),
     "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     "a title, and blank lines": lambda text: "$ cat audit.log\n" + text.replace("\n", "\n\n"),
     "no last line end": lambda text: text.rstrip("\n"),

@@ -30,7 +30,9 @@ def writes(log, where, count=100, **more):
 def test_the_narrowest_rule_and_exactly_what_it_saves(suggest):
     log = writes(Log(), "/var/lib/app/cache", key="fim")
     flood = len(log.text)
-    log.write("/var/lib/app/secret", key="fim").write("/var/lib/app/cache/x", key="fim", exe="/bin/vi")
+    log.write("/var/lib/app/secret", key="fim").write(
+        "/var/lib/app/cache/x", key="fim", exe="/bin/vi"
+    )
     (row,) = (result := suggest(log))["exclusions"]
     assert row["rule"] == f"{NEVER} openat {DAEMON} -F dir=/var/lib/app/cache/ -F exe=/usr/bin/job"
     assert (row["bytes"], row["events"], row["keys"]) == (flood, 100, {"fim": 100})
@@ -38,7 +40,9 @@ def test_the_narrowest_rule_and_exactly_what_it_saves(suggest):
 
 
 def test_a_folder_that_comes_and_goes_or_has_a_made_up_name_is_not_named(suggest):
-    made = Log().call(number=83, a0="7ffc0000", paths=[folder("/srv/ci/"), folder("/srv/ci/b", "CREATE", 41)])
+    made = Log().call(
+        number=83, a0="7ffc0000", paths=[folder("/srv/ci/"), folder("/srv/ci/b", "CREATE", 41)]
+    )
     for log in (writes(made, "/srv/ci/b/src"), writes(Log(), "/srv/ci/0123456789abcdef/src")):
         assert "-F dir=/srv/ci/ " in rules_in(suggest(log))[0]
 
@@ -55,7 +59,9 @@ def test_no_folder_is_named_where_the_log_does_not_place_the_files(suggest, tmp_
 
 def test_a_watch_cannot_match_a_file_that_was_not_found(suggest):
     log = Log().call(paths=[path("/srv/a/b", "UNKNOWN", None)], success="no", times=50)
-    assert rules_in(suggest(log)) == [f"{NEVER} openat -F auid=-1 -F uid=0 -F success=0 -F exe=/usr/bin/job"]
+    assert rules_in(suggest(log)) == [
+        f"{NEVER} openat -F auid=-1 -F uid=0 -F success=0 -F exe=/usr/bin/job"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -65,7 +71,12 @@ def test_a_watch_cannot_match_a_file_that_was_not_found(suggest):
         (writes(Log(), "/srv/a", exe="/usr/bin/python3.11"), "runs other code"),
         (writes(Log(), "/tmp"), "/tmp is world-writable"),
         (writes(Log(), "/var/tmp/app"), "inside /var/tmp"),
-        (Log().call(paths=[folder("/srv/drop/", mode="041777"), path("/srv/drop/x", "CREATE")], times=30), "world-writable"),
+        (
+            Log().call(
+                paths=[folder("/srv/drop/", mode="041777"), path("/srv/drop/x", "CREATE")], times=30
+            ),
+            "world-writable",
+        ),
         (writes(Log(), "/etc/app"), "mean to watch"),
         (writes(Log(), "/srv/a", exe="/tmp/job"), "replace it"),
         (writes(Log(), "/srv/a", auid=1000), "what a person does"),
@@ -96,7 +107,10 @@ def test_events_of_no_rule_get_a_line_for_the_exclude_list(suggest):
     log = Log().call(None, "/usr/sbin/iptables", 54, first=[record], times=40)
     (row,) = suggest(log)["exclusions"]
     who = "-F auid=-1 -F uid=0 -F exe=/usr/sbin/iptables"
-    assert (row["rule"], row["percent"]) == (f"-a always,exclude -F msgtype=NETFILTER_CFG {who}", 100)
+    assert (row["rule"], row["percent"]) == (
+        f"-a always,exclude -F msgtype=NETFILTER_CFG {who}",
+        100,
+    )
 
 
 def test_a_rule_that_no_exclusion_outranks_gets_none(suggest, tmp_path):
@@ -110,12 +124,17 @@ def test_whatever_a_log_holds_the_file_loads_as_just_the_suggested_rules(suggest
     names = ["a", "b.c", "x y", "\n-D\n", "\n-e 0", "é", "\udcff", "#", "\\", "a,b", "$(id)"]
     for _ in range(4):
         exe, where = ("/" + "/".join(rng.choices(names, k=2)) for _ in range(2))
-        call = {"number": rng.choice([2, 263, 452, 3000]), "arch": rng.choice(["c000003e", "40000003"])}
+        call = {
+            "number": rng.choice([2, 263, 452, 3000]),
+            "arch": rng.choice(["c000003e", "40000003"]),
+        }
         writes(log, where, rng.randrange(20, 60), exe=exe, key=rng.choice(names), **call)
     result = suggest(log)
     loaded = parse_rules(result["drop_in"] or "", RuleHost(auditctl=(3, 0)))
     assert [line.text for line in loaded.lines if line.text != "-i"] == rules_in(result)
-    assert len(loaded.rules) == len(rules_in(result)) and all(r.action == "never" for r in loaded.rules)
+    assert len(loaded.rules) == len(rules_in(result)) and all(
+        r.action == "never" for r in loaded.rules
+    )
     assert sum(row["bytes"] for row in result["exclusions"]) <= result["bytes"]
 
 

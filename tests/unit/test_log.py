@@ -90,7 +90,9 @@ def test_every_form_gives_the_same_counts_and_times(read, form):
 def test_the_output_of_ausearch_has_its_records_in_reverse(read):
     events = ("----\ntime->Tue Nov 14\n" + "".join(event[::-1]) for event in mixed().events)
     found = read("".join(events))
-    assert all_counts(found) == all_counts(read(mixed().text)) and found["other_lines"]["lines"] == 22
+    assert (
+        all_counts(found) == all_counts(read(mixed().text)) and found["other_lines"]["lines"] == 22
+    )
 
 
 def test_a_journal_without_years_says_so(read):
@@ -110,7 +112,7 @@ def test_hosts_with_the_same_stamps_stay_apart(read):
 def test_interleaving_and_the_size_of_reads_change_nothing(rng):
     waiting, lines = [list(event) for event in mixed().events], []
     while waiting:
-        lines.append((event := rng.choice(waiting[:4])).pop(0))
+        lines.append(rng.choice(waiting[:4]).pop(0))
         waiting = [event for event in waiting if event]
     text = "".join(lines).encode()
     cuts = sorted(rng.randrange(len(text)) for _ in range(8))
@@ -218,7 +220,13 @@ def test_a_message_that_quotes_a_record_is_not_that_record(read):
 
 @pytest.mark.parametrize(
     ("name", "events", "missing"),
-    [("normal", 5, 0), ("out_of_order", 5, 0), ("lost_messages", 5, 9), ("rollover", 5, 0), ("test2", 7, 0)],
+    [
+        ("normal", 5, 0),
+        ("out_of_order", 5, 0),
+        ("lost_messages", 5, 9),
+        ("rollover", 5, 0),
+        ("test2", 7, 0),
+    ],
 )
 def test_public_samples(read, name, events, missing):
     found = read(shared(f"logs/{name}.log").read_bytes())
@@ -236,7 +244,18 @@ def test_public_samples(read, name, events, missing):
         # The kernel logs the working folder as the parent, though the inode is another's.
         ({"paths": [folder("/work", inode=7), path("c", "DELETE")], "a0": "3"}, "/srv/known/c"),
         ({"paths": [folder("/work", inode=8), path("c", "DELETE")], "a0": "3"}, "(unknown folder)"),
-        ({"paths": [folder("/a/b/"), folder("/a/c/"), path("/a/b/x", "DELETE"), path("/a/c/x", "CREATE")], "a0": "7ffc1000"}, "/a"),
+        (
+            {
+                "paths": [
+                    folder("/a/b/"),
+                    folder("/a/c/"),
+                    path("/a/b/x", "DELETE"),
+                    path("/a/c/x", "CREATE"),
+                ],
+                "a0": "7ffc1000",
+            },
+            "/a",
+        ),
     ],
 )
 def test_where_an_event_is_placed(read, call, place):
@@ -257,7 +276,9 @@ def test_unique_paths_fold_into_their_folder_and_the_other_counts_stay_exact():
 
 
 def test_a_late_flood_is_not_lost_among_unique_programs_keys_and_times(read):
-    template = Log().call("key@", "/tmp/@").text.replace(":100)", ":@)").replace(f"({START}", "(17000@")
+    template = (
+        Log().call("key@", "/tmp/@").text.replace(":100)", ":@)").replace(f"({START}", "(17000@")
+    )
     rare = "".join(template.replace("@", str(n)) for n in range(10_000, 80_000))
     found = read(rare + Log(start=START + 90_000).call("late", times=500).text)
     assert counts(found, "keys")["late"] == counts(found, "programs")["/usr/bin/job"] == 500
@@ -310,7 +331,10 @@ def _with_a_burst():
         ("".join(line for event in _quiet().events[::3] for line in event), "unknown"),
         (_quiet().text + "type=SYSCALL msg=audit(17000\n" * 900, "unknown"),
         (_with_a_burst(), "bursts"),
-        (Log(start=5).call().text + Log().call(times=900).text, "flood"),  # its clock was not yet set
+        (
+            Log(start=5).call().text + Log().call(times=900).text,
+            "flood",
+        ),  # its clock was not yet set
         (_quiet().text + "[ 9.1] audit: backlog limit exceeded\n", "backlog"),
     ],
     ids=range(9),
@@ -322,7 +346,7 @@ def test_only_a_whole_and_quiet_log_is_none(read, text, verdict):
 def test_the_kernels_messages_about_losses(read):
     found = read(
         "Nov 14 22:13:20 web1 kernel: audit: audit_backlog=8193 > audit_backlog_limit=8192\n"
-        "Nov 14 22:13:20 web1 kernel: audit: audit_lost=715 audit_rate_limit=0 audit_backlog_limit=8192\n"
+        "Nov 14 22:13:20 web1 kernel: audit: audit_lost=715 audit_rate_limit=0\n"
         "Nov 14 22:13:21 web1 kernel: audit: kauditd hold queue overflow\n"
         "Nov 14 22:13:22 web1 auditd[9]: queue to plugins is full - dropping event\n"
         "Nov 14 22:13:23 web1 sshd[9]: Accepted publickey\n"
@@ -333,7 +357,11 @@ def test_the_kernels_messages_about_losses(read):
 
 def test_text_from_the_log_stays_text(cli, tmp_path):
     hostile = "<script>\x1b[2J\n\udcff"
-    file = rising().call(hostile, f"/bin/{hostile}", paths=[path(f"/{hostile}")], times=4000).saved(tmp_path)
+    file = (
+        rising()
+        .call(hostile, f"/bin/{hostile}", paths=[path(f"/{hostile}")], times=4000)
+        .saved(tmp_path)
+    )
     done = cli("log", file, "--html", tmp_path / "p.html", "--parquet", tmp_path / "e.parquet")
     page = (tmp_path / "p.html").read_text()
     assert "\x1b" not in done.stdout + page and "<script" not in page and "&lt;script&gt;" in page
@@ -346,6 +374,10 @@ def test_parquet_has_a_row_for_each_event(cli, tmp_path):
     frame = pd.read_parquet(tmp_path / "e.parquet")
     assert (len(frame), frame["bytes"].sum()) == (11, file.stat().st_size)
     first = frame.iloc[0]
-    assert (first["syscall"], first["path"], first["success"]) == ("openat", "/srv/app/data/file-a", True)
+    assert (first["syscall"], first["path"], first["success"]) == (
+        "openat",
+        "/srv/app/data/file-a",
+        True,
+    )
     assert first["time"].timestamp() == START + 0.01 and frame["key"].iloc[6] == "a,b"
     assert cli("log", file, "--parquet", file).status == 2 and file.read_text() == mixed().text

@@ -8,12 +8,18 @@ from functools import cache
 
 import pytest
 
+from auditlens.impact import maps as calls
 from auditlens.probes import checked, heads, latency, libbpf, lists
 from auditlens.top import maps
 from support import ROOT
 
 # An object, one of its maps, and the types in which Python holds that map's key and value.
 MAPS = [
+    ("calls", "ignored", c_uint32, calls.Ignored),
+    ("calls", "shapes", c_uint32, calls.Shape),
+    ("calls", "counts", c_uint32, calls.Counts),
+    ("calls", "effort", c_uint32, calls.Effort),
+    ("calls", "samples", c_uint32, calls.RawCall),
     ("entries", "exchange", c_uint32, lists.Exchange),
     ("entries", "offsets", c_uint32, lists.KernelOffsets),
     ("heads", "caught", c_uint32, heads.Caught),
@@ -27,7 +33,7 @@ MAPS = [
     ("top", "processes", maps.ProcessKey, maps.ProcessValue),
     ("top", "symbols", c_uint64, c_uint64),
 ]
-INSIDE_OTHERS = {checked.KernelEntry, lists.KernelProcess}
+INSIDE_OTHERS = {calls.Location, checked.KernelEntry, lists.KernelProcess}
 
 
 @cache

@@ -20,7 +20,7 @@ def successors(code):
 
 
 @pytest.mark.parametrize("arch", ["x86_64", "aarch64"])
-@pytest.mark.parametrize("name", ["entries", "heads", "latency", "top"])
+@pytest.mark.parametrize("name", ["calls", "entries", "heads", "latency", "top"])
 def test_programs_are_short_with_no_loop_or_global_data(name, arch):
     with open(ROOT / f"bpf/objects/{arch}/{name}.bpf.o", "rb") as stream:
         sections = {s.name: s.data() for s in ELFFile(stream).iter_sections() if s["sh_flags"] & 2}

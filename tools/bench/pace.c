@@ -18,8 +18,11 @@ int main(void)
 		unsigned long long start = now_ns(), taken;
 
 		for (int n = 0; n < LINES; n++)
-			snprintf(line, sizeof(line), "arch=%x syscall=%d exit=%d a0=%llx a1=%llx pid=%d auid=%u comm=%s",
-				 0xc000003e, n, -n, 0x7ffff7ff9080ULL * n, 0x5555555765c8ULL + n, 4000 + n, -1U, "job");
+			snprintf(
+				line, sizeof(line),
+				"arch=%x syscall=%d exit=%d a0=%llx a1=%llx pid=%d auid=%u comm=%s",
+				0xc000003e, n, -n, 0x7ffff7ff9080ULL * n, 0x5555555765c8ULL + n,
+				4000 + n, -1U, "job");
 		taken = now_ns() - start;
 		best = taken < best ? taken : best;
 	}

@@ -156,15 +156,16 @@ struct details {
 static inline bool describes_a_call(struct span type)
 {
 	return IS(type, "PATH") || IS(type, "PROCTITLE") || IS(type, "CWD") || IS(type, "EOE") ||
-	       IS(type, "EXECVE") || IS(type, "SOCKADDR") || IS(type, "OBJ_PID") || IS(type, "IPC") ||
-	       IS(type, "BPRM_FCAPS") || IS(type, "MMAP") || IS(type, "OPENAT2");
+	       IS(type, "EXECVE") || IS(type, "SOCKADDR") || IS(type, "OBJ_PID") ||
+	       IS(type, "IPC") || IS(type, "BPRM_FCAPS") || IS(type, "MMAP") || IS(type, "OPENAT2");
 }
 
 /* No string that the kernel writes holds a space, so this is the start of another line. */
 static inline bool has_stamp(struct span text)
 {
 	for (const char *found; (found = FIND(text, "audit(")); text.at = found + 1)
-		if ((found > text.at && found[-1] == ' ') || (found - text.at >= 5 && !memcmp(found - 5, " msg=", 5)))
+		if ((found > text.at && found[-1] == ' ') ||
+		    (found - text.at >= 5 && !memcmp(found - 5, " msg=", 5)))
 			return true;
 	return false;
 }
@@ -172,7 +173,8 @@ static inline bool has_stamp(struct span text)
 /* A program's own message may say anything. Only its name for itself is taken, as aureport does. */
 static inline bool read_message(struct span fields, const char *message, struct caller *caller)
 {
-	struct span kernels = { fields.at, message }, programs = { message + strlen(" msg='"), fields.end };
+	struct span kernels = { fields.at, message },
+		    programs = { message + strlen(" msg='"), fields.end };
 	struct caller claimed;
 
 	read_caller(kernels, caller);
@@ -218,7 +220,8 @@ static inline void keep_user_names(struct event *event, struct span enriched)
 	}
 }
 
-static inline void keep_caller(struct event *event, const struct record *record, const struct caller *caller)
+static inline void keep_caller(struct event *event, const struct record *record,
+			       const struct caller *caller)
 {
 	bool has_rules_key = IS(record->type, "SYSCALL") || IS(record->type, "CONFIG_CHANGE") ||
 			     IS(record->type, "URINGOP");
@@ -248,8 +251,8 @@ static inline void keep_change(struct event *event, struct span fields)
 	}
 }
 
-static inline void join(struct event *event, const struct record *record, const struct details *details,
-			size_t bytes)
+static inline void join(struct event *event, const struct record *record,
+			const struct details *details, size_t bytes)
 {
 	struct span type = record->type;
 	bool is_call = IS(type, "SYSCALL");

@@ -14,7 +14,8 @@
 #define CELLS_OF_THE_CALL 5
 #define CELLS_OF_THE_CALLER 4
 
-static inline void put_kind(struct buffer *key, const struct event *event, const struct place *place)
+static inline void put_kind(struct buffer *key, const struct event *event,
+			    const struct place *place)
 {
 	const struct caller *caller = &event->caller;
 

@@ -35,7 +35,8 @@ struct prefix_clock {
 static inline bool is_type(struct span type)
 {
 	for (const char *c = type.at; c < type.end; c++)
-		if (!(*c >= 'A' && *c <= 'Z') && digit_of(*c, 10) < 0 && *c != '_' && *c != '[' && *c != ']')
+		if (!(*c >= 'A' && *c <= 'Z') && digit_of(*c, 10) < 0 && *c != '_' && *c != '[' &&
+		    *c != ']')
 			return false;
 	return length(type) && length(type) <= LONGEST_TYPE;
 }
@@ -45,7 +46,7 @@ static inline struct span named_type(struct span type)
 {
 	static const char *const names[] = {
 		[0] = "SYSCALL", [2] = "PATH", [5] = "CONFIG_CHANGE", [6] = "SOCKADDR", [7] = "CWD",
-		[9] = "EXECVE", [20] = "EOE", [27] = "PROCTITLE", [36] = "URINGOP",
+		[9] = "EXECVE",	 [20] = "EOE", [27] = "PROCTITLE",    [36] = "URINGOP",
 	};
 	uint64_t number;
 
@@ -186,7 +187,8 @@ static inline bool read_journal(struct prefix_clock *clock, struct span line, st
 	take_time(&rest);
 	record->node = take_word(&rest);
 	tag = take_word(&rest);
-	if (!SKIP(&tag, "audit") || (SKIP(&tag, "[") && !(take_number(&tag, 10, &pid) && SKIP(&tag, "]"))))
+	if (!SKIP(&tag, "audit") ||
+	    (SKIP(&tag, "[") && !(take_number(&tag, 10, &pid) && SKIP(&tag, "]"))))
 		return false;
 	record->type = take_word(&rest);
 	record->fields = rest;
@@ -199,12 +201,14 @@ static inline bool read_journal(struct prefix_clock *clock, struct span line, st
 
 static inline bool read_record(struct prefix_clock *clock, struct span line, struct record *record)
 {
-	struct span start = { line.at, length(line) > LONGEST_PREFIX ? line.at + LONGEST_PREFIX : line.end };
+	struct span start = { line.at,
+			      length(line) > LONGEST_PREFIX ? line.at + LONGEST_PREFIX : line.end };
 	struct span plain = line;
 	bool is_from_auditd = SKIP(&plain, "type=") || SKIP(&plain, "node=");
 
 	record->time_is_guessed = false;
-	if (!(!is_from_auditd && read_journal(clock, line, record)) && !read_stamped(line, start, record))
+	if (!(!is_from_auditd && read_journal(clock, line, record)) &&
+	    !read_stamped(line, start, record))
 		return false;
 	record->enriched = record->fields;
 	record->fields = take_until(&record->enriched, ENRICHED_MARK);

@@ -51,7 +51,8 @@ static inline void go_up(char *path)
 	*(slash ? slash : path) = 0;
 }
 
-/* Returns false if only a folder on the way fitted. The last part of a name that was cut is left off. */
+/* Returns false if only a folder on the way fitted. The last part of a name that was cut is left
+ * off. */
 static inline bool follow(char *path, const char *name, bool is_whole)
 {
 	struct span rest = span_of(name);
@@ -68,7 +69,8 @@ static inline bool follow(char *path, const char *name, bool is_whole)
 			used = strlen(path);
 			depth -= depth > 0;
 		} else if (length(part) && !IS(part, ".")) {
-			if (++depth > DEEPEST || used + length(part) + 2 > PATH_ROOM || !(is_whole || length(rest)))
+			if (++depth > DEEPEST || used + length(part) + 2 > PATH_ROOM ||
+			    !(is_whole || length(rest)))
 				return false;
 			path[used++] = '/';
 			memcpy(path + used, part.at, length(part));
@@ -94,7 +96,8 @@ static inline struct folder *known_folder(const struct resolver *by, const struc
 {
 	struct folder *folder = name && name->inode ? slot_for(by, name) : NULL;
 
-	if (folder && folder->inode == name->inode && folder->device == name->device && folder->host == by->host)
+	if (folder && folder->inode == name->inode && folder->device == name->device &&
+	    folder->host == by->host)
 		return folder;
 	return NULL;
 }
@@ -140,24 +143,27 @@ static inline bool is_through_a_process(const char *name)
 }
 
 /* `start` is the argument that holds the call's descriptor, if it takes one. */
-static inline void resolve(const struct resolver *by, const struct name *name, const struct name *parent,
-			   uint64_t start, struct place *place)
+static inline void resolve(const struct resolver *by, const struct name *name,
+			   const struct name *parent, uint64_t start, struct place *place)
 {
 	bool is_relative = *name->text != '/', is_exact;
 	struct folder *folder;
 
 	*place->path = 0;
-	if (is_relative ? start <= HIGHEST_DESCRIPTOR || !*name->text : is_through_a_process(name->text)) {
+	if (is_relative ? start <= HIGHEST_DESCRIPTOR || !*name->text
+			: is_through_a_process(name->text)) {
 		if ((folder = known_folder(by, parent))) {
 			strcpy(place->path, folder->path);
-			is_exact = follow(place->path, last_part(name->text), name->is_whole) && *name->text;
+			is_exact = follow(place->path, last_part(name->text), name->is_whole) &&
+				   *name->text;
 		} else if ((is_exact = name->is_folder && name->role != CHANGED &&
 				       (folder = known_folder(by, name)))) {
 			strcpy(place->path, folder->path);
 		}
 	} else {
-		is_exact = !is_relative || (*by->event->cwd == '/' &&
-					    follow(place->path, by->event->cwd, by->event->cwd_is_whole));
+		is_exact = !is_relative ||
+			   (*by->event->cwd == '/' &&
+			    follow(place->path, by->event->cwd, by->event->cwd_is_whole));
 		is_exact = is_exact && follow(place->path, name->text, name->is_whole);
 	}
 	place->relation = AT;
@@ -168,7 +174,8 @@ static inline void resolve(const struct resolver *by, const struct name *name, c
 	if (!is_exact) {
 		place->relation = loosened(place->relation);
 		if (name->role == CHANGED && (folder = known_folder(by, name)))
-			folder->inode = 0; /* its number now belongs to a file whose place is unknown */
+			folder->inode =
+				0; /* its number now belongs to a file whose place is unknown */
 		return;
 	}
 	if (name->is_folder)
@@ -192,7 +199,7 @@ static inline void widen(struct place *place, const struct place *other)
 		return;
 	place->relation = loosened(place->relation);
 	while (used = strlen(place->path), strncmp(place->path, other->path, used) ||
-					   (other->path[used] && other->path[used] != '/'))
+						   (other->path[used] && other->path[used] != '/'))
 		go_up(place->path);
 }
 
@@ -204,7 +211,8 @@ static inline void find_place(const struct resolver *by, struct place *place)
 	uint64_t start = arguments[0];
 	struct place other;
 
-	for (const struct name *name = event->names; name < event->names + event->names_used; name++) {
+	for (const struct name *name = event->names; name < event->names + event->names_used;
+	     name++) {
 		if (name->role == PARENT)
 			parents[parents[0] != NULL] = name;
 		else if (name->role == NOT_FOUND)
@@ -218,10 +226,12 @@ static inline void find_place(const struct resolver *by, struct place *place)
 		start = arguments[1]; /* symlinkat, whose first argument is the link's target */
 	*place = (struct place){ NO_FILE };
 	if (first && last && !event->runs_a_program && parents[0]) { /* a rename or a link */
-		bool takes_descriptors = start <= HIGHEST_DESCRIPTOR || (uint32_t)start == CWD_DESCRIPTOR;
+		bool takes_descriptors =
+			start <= HIGHEST_DESCRIPTOR || (uint32_t)start == CWD_DESCRIPTOR;
 
 		resolve(by, first, first->role == CHANGED ? parents[0] : NULL, start, place);
-		resolve(by, last, parents[parents[1] != NULL], takes_descriptors ? arguments[2] : start, &other);
+		resolve(by, last, parents[parents[1] != NULL],
+			takes_descriptors ? arguments[2] : start, &other);
 		widen(place, &other);
 	} else if (first || absent) {
 		resolve(by, first ? first : absent, parents[0], start, place);

@@ -59,7 +59,8 @@ static void follow_serial(struct scanner *scan, struct row *host, const struct e
 
 	if (event->serial == NO_SERIAL || !strncmp(event->type, "DAEMON_", strlen("DAEMON_")))
 		return;
-	if (host->newest_serial >= 0 && step <= 0 && step > -LATEST_ARRIVAL && event->serial >= -step) {
+	if (host->newest_serial >= 0 && step <= 0 && step > -LATEST_ARRIVAL &&
+	    event->serial >= -step) {
 		scan->missing_serials -= step && scan->missing_serials > 0;
 		return;
 	}
@@ -99,7 +100,8 @@ static void note_change(struct scanner *scan, const struct event *event)
 static void add_event(struct scanner *scan, const struct event *event)
 {
 	struct sums sums = { 1, event->bytes, event->call_bytes, event->ms, event->ms };
-	struct resolver resolver = { scan->folders, &scan->open_folders, event, hash_of(span_of(event->node), 0) };
+	struct resolver resolver = { scan->folders, &scan->open_folders, event,
+				     hash_of(span_of(event->node), 0) };
 	struct place place;
 
 	if (scan->options & HIDE_OWN && !strncmp(event->comm, "auditlens", strlen("auditlens")))
@@ -116,7 +118,8 @@ static void add_event(struct scanner *scan, const struct event *event)
 	add_to(&scan->kinds, contents(&scan->key), contents(&scan->example), &sums);
 	add_to_timeline(&scan->timeline, &scan->key, event->key, &sums);
 	make_room(&scan->hosts);
-	follow_serial(scan, add_to(&scan->hosts, cell(scan, span_of(event->node)), SPAN(""), &sums), event);
+	follow_serial(scan, add_to(&scan->hosts, cell(scan, span_of(event->node)), SPAN(""), &sums),
+		      event);
 	if (*event->change)
 		note_change(scan, event);
 	if (scan->options & LIST_EVENTS)
@@ -168,8 +171,9 @@ static struct event *event_by_order(struct scanner *scan, const struct record *r
 
 	if (describes_a_call(record->type))
 		return scan->latest_call;
-	if (IS(record->type, "SYSCALL") && latest && latest->serial == NO_SERIAL && latest->ms == record->ms &&
-	    latest->has_own_type && !latest->has_call && !latest->from_user_space)
+	if (IS(record->type, "SYSCALL") && latest && latest->serial == NO_SERIAL &&
+	    latest->ms == record->ms && latest->has_own_type && !latest->has_call &&
+	    !latest->from_user_space)
 		return latest;
 	return NULL;
 }
@@ -180,7 +184,8 @@ static struct event *event_by_stamp(struct scanner *scan, const struct record *r
 	char node[sizeof(event->node)];
 
 	COPY_TEXT(node, record->node);
-	while (event && (event->serial != record->serial || event->ms != record->ms || strcmp(event->node, node)))
+	while (event && (event->serial != record->serial || event->ms != record->ms ||
+			 strcmp(event->node, node)))
 		event = event->next_alike;
 	return event;
 }
@@ -210,7 +215,8 @@ static void take_other_line(struct scanner *scan, struct span line, size_t bytes
 	struct span start = line;
 	int64_t ms;
 
-	if (SKIP(&start, "type=") || SKIP(&start, "node=") || FIND(line, "audit(") || FIND(line, " auid="))
+	if (SKIP(&start, "type=") || SKIP(&start, "node=") || FIND(line, "audit(") ||
+	    FIND(line, " auid="))
 		return count(&scan->unreadable, bytes);
 	count(&scan->other, bytes);
 	if (FIND(line, "audit") || FIND(line, "audisp")) {
@@ -243,7 +249,8 @@ static void take_line(struct scanner *scan, struct span line)
 		count(&scan->unstamped, bytes);
 	if (record.time_is_guessed)
 		count(&scan->guessed_times, bytes);
-	event = record.serial == NO_SERIAL ? event_by_order(scan, &record) : event_by_stamp(scan, &record);
+	event = record.serial == NO_SERIAL ? event_by_order(scan, &record)
+					   : event_by_stamp(scan, &record);
 	scan->latest = event = event ? event : open_event(scan, &record);
 	join(event, &record, &details, bytes);
 	if (event->has_call && record.serial == NO_SERIAL)

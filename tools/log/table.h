@@ -9,7 +9,8 @@
 
 struct sums {
 	int64_t count, bytes;
-	int64_t call_bytes; /* in the records that describe the syscall, which a `never` rule drops */
+	int64_t call_bytes; /* in the records that describe the syscall, which a `never` rule drops
+			     */
 	int64_t first_ms, last_ms;
 };
 
@@ -93,7 +94,8 @@ static inline struct row *add_to(struct table *table, struct span key, struct sp
 	return row;
 }
 
-/* Rows that get the same key become one, so the sums over the table stay. Returns how many moved. */
+/* Rows that get the same key become one, so the sums over the table stay. Returns how many moved.
+ */
 static inline size_t coarsen(struct table *table, coarsen_fn *coarser, int64_t limit)
 {
 	size_t count = table->used, moved = 0;

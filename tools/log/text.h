@@ -1,4 +1,5 @@
-/* Stretches of a log's text, and the encodings of audit's values. Nothing here reads past an end. */
+/* Stretches of a log's text, and the encodings of audit's values. Nothing here reads past an end.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -71,7 +72,8 @@ static inline bool take_number(struct span *text, int base, uint64_t *number)
 {
 	int digits = 0, digit;
 
-	for (*number = 0; text->at < text->end && (digit = digit_of(*text->at, base)) >= 0; digits++) {
+	for (*number = 0; text->at < text->end && (digit = digit_of(*text->at, base)) >= 0;
+	     digits++) {
 		*number = *number * base + digit;
 		text->at++;
 	}
@@ -131,7 +133,8 @@ static inline bool read_value(struct span word, struct value *value)
 	while (word.end - end >= 2 && digit_of(end[0], 16) >= 0 && digit_of(end[1], 16) >= 0)
 		end += 2;
 	*value = (struct value){ { word.at, end }, true };
-	/* Where a forwarder replaced the byte before the ENRICHED fields, or dropped it, they follow. */
+	/* Where a forwarder replaced the byte before the ENRICHED fields, or dropped it, they
+	 * follow. */
 	word.at = end;
 	return length(value->text) &&
 	       (!length(word) || SKIP(&word, "#035") || SKIP(&word, "ARCH=") || SKIP(&word, "'"));

@@ -58,18 +58,21 @@ static inline void add_to_timeline(struct timeline *line, struct buffer *key, co
 {
 	int64_t minute_s = sums->first_ms / 60000 * 60;
 
-	for (int64_t limit = 1; is_full(&line->table) || (limit > 1 && line->table.used > MOST_ROWS / 2); limit *= 8) {
+	for (int64_t limit = 1;
+	     is_full(&line->table) || (limit > 1 && line->table.used > MOST_ROWS / 2); limit *= 8) {
 		if (line->step_s >= RARE_KEY_BEYOND_S)
 			coarsen(&line->table, into_any_key, limit);
 		if (line->table.used > MOST_ROWS / 2 && line->step_s < LAST_SECOND)
-			coarsen(&line->table, into_wider_step, line->step_s = step_after(line->step_s));
+			coarsen(&line->table, into_wider_step,
+				line->step_s = step_after(line->step_s));
 	}
 	key->used = 0;
 	put_step(key, sums->first_ms, line->step_s);
 	put_cell(key, rule_key);
 	add_to(&line->table, contents(key), SPAN(""), sums);
 
-	/* An event has the time at which its call began, so one that waited long is out of order. */
+	/* An event has the time at which its call began, so one that waited long is out of order.
+	 */
 	if (minute_s > line->minute.start_s || minute_s < line->minute.start_s - 3600)
 		line->minute = (struct minute){ minute_s, 0 };
 	line->minute.bytes += sums->bytes;

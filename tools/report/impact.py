@@ -45,14 +45,14 @@ def _footnotes(impact: Impact) -> list[str]:
     lost = impact["added"]["throughput_lost_percent_ci95"]
     return [
         f"Nothing was loaded. New or changed: {plural(len(impact['rules']), 'rule')}. {kept}.",
-        f"Work that is limited by the CPU would lose {lost[0]:g}% to {lost[1]:g}% of its throughput."
+        f"Work limited by the CPU would lose {lost[0]:g}% to {lost[1]:g}% of its throughput."
         if lost
         else "",
         (
-            f"{impact['duration_s']:.1f} s at {impact['calls_per_s']:,.0f} syscalls a second, counted"
-            f" for {100 * impact['coverage']:.3g}% of it, and {impact['calls_kept']:,} calls kept. Own"
-            f" cost about {impact['overhead_percent']:.2f}% of a CPU. Bytes and CPU time are"
-            " modelled, and brackets hold 95% intervals."
+            f"{impact['duration_s']:.1f} s at {impact['calls_per_s']:,.0f} syscalls a second,"
+            f" counted for {100 * impact['coverage']:.3g}% of it, and {impact['calls_kept']:,}"
+            f" calls kept. Own cost about {impact['overhead_percent']:.2f}% of a CPU. Bytes and CPU"
+            " time are modelled, and brackets hold 95% intervals."
         ),
         f"Sampled {WAYS.get(impact['way']['name'], '')}: {impact['way']['reason']}.",
         CLOCK_NOTES.get(impact["clock"], ""),

@@ -103,8 +103,8 @@ def _logging_sentence(cost: ListCost) -> str:
         return ""
     names = calls.listed(sum(Call(row.number, row.compat).bit for row in rows), cost.machine, 8)
     sentence = (
-        f"Every call of {names} is logged, which takes {rows[0].logging_instructions:,} instructions"
-        " or so: far more than any walk."
+        f"Every call of {names} is logged, which takes some {rows[0].logging_instructions:,}"
+        " instructions: far more than any walk."
     )
     if mean := cost.mean_logging_instructions():
         events = sum(row.per_s or 0 for row in rows)
