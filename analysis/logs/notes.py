@@ -49,24 +49,23 @@ class Change:
     removed: int = 0
     added_keys: set[str] = field(default_factory=set)
     removed_keys: set[str] = field(default_factory=set)
+    new_keys: set[str] = field(default_factory=set)  # not those that a reload removed and put back
     settings: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def new_keys(self) -> set[str]:
-        """A reload removes every rule and adds it again, and those keys are not new."""
-        return self.added_keys - self.removed_keys
 
 
 class Notes:
     def __init__(self) -> None:
         self.troubles: dict[str, Trouble] = {}
         self.lost_since_boot: int | None = None  # the most that the kernel has reported
+        self.first_unreadable: str | None = None  # its start
         self.changes: deque[Change] = deque(maxlen=CHANGES_KEPT)
 
     def take(self, text: bytes) -> None:
         for note, ms, *cells in rows_in(text):
             if note == "line":
                 self._take_line(number_in(ms), cells[0])
+            elif note == "unreadable":
+                self.first_unreadable = cells[0]
             else:
                 self._take_change(int(ms), *cells)
 
@@ -101,3 +100,4 @@ class Notes:
         keys = change.added_keys if verb == "add" else change.removed_keys
         if len(keys) < KEYS_KEPT:
             keys.update(keys_in(key))
+            change.new_keys.update(set(keys_in(key)) - change.removed_keys)

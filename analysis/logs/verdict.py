@@ -61,7 +61,7 @@ def _rise(found: LogFigures) -> Iterator[str]:
         f" {daily(rise['bytes_per_day'])}{key}, and stayed so {until}."
     )
     if change := rise["change"]:
-        link = "including that key" if rise["change_adds_the_key"] else "but added none of that key"
+        link = "and that key is among the added" if rise["change_adds_the_key"] else "but no rule with that key"
         yield f"Before that, at {change['time']}, {change_in_words(change)}, {link}."
     else:
         yield "The log shows no rule change shortly before that, so look at the workload."

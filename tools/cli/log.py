@@ -22,6 +22,7 @@ from auditlens.log.reading import LogOptions, Scanned, scan, stored_size
 from auditlens.log.scanner import FOREVER_MS
 from auditlens.log.sources import find_files
 from auditlens.report.log import log_lines
+from auditlens.report.text import plural
 
 EXAMPLE = (
     "sudo auditlens log /var/log/audit\n"
@@ -136,6 +137,9 @@ def run(args: argparse.Namespace) -> int:
     for file in scanned.files:
         if file["problem"]:
             warn(f"{file['name']} {file['problem']}")
+    if lines := scanned.tally.unreadable.number:
+        first = scanned.notes.first_unreadable or "(it is too long)"
+        warn(f"{plural(lines, 'damaged record')} left out; the first begins: {first[:120]}")
     rules = _rules(args.rules, scanned) if args.rules else None
     report = judge(figures(scanned.tally, scanned.notes, scanned.files, rules))
     emit(args, report, log_lines(report, args.limit))

@@ -195,8 +195,8 @@ static bool is_outside(const struct scanner *scan, int64_t ms)
 	return ms < scan->since_ms || ms >= scan->until_ms;
 }
 
-/* Python looks in these for the messages of the kernel and the daemon about losses. */
-static void note_line(struct scanner *scan, struct span line, int64_t ms)
+/* Python looks in a "line" for the messages of the kernel and the daemon about losses. */
+static void note(struct scanner *scan, const char *what, struct span line, int64_t ms)
 {
 	struct buffer *out = &scan->outputs[NOTES];
 	char text[512];
@@ -204,10 +204,17 @@ static void note_line(struct scanner *scan, struct span line, int64_t ms)
 	if (ms >= 0 && is_outside(scan, ms))
 		return;
 	COPY_TEXT(text, line);
-	put_cell(out, "line");
+	put_cell(out, what);
 	put_number(out, ms);
 	put_cell(out, text);
 	end_row(out);
+}
+
+static void take_unreadable(struct scanner *scan, struct span line, size_t bytes)
+{
+	if (!scan->unreadable.count)
+		note(scan, "unreadable", line, UNKNOWN);
+	count(&scan->unreadable, bytes);
 }
 
 static void take_other_line(struct scanner *scan, struct span line, size_t bytes)
@@ -217,11 +224,11 @@ static void take_other_line(struct scanner *scan, struct span line, size_t bytes
 
 	if (SKIP(&start, "type=") || SKIP(&start, "node=") || FIND(line, "audit(") ||
 	    FIND(line, " auid="))
-		return count(&scan->unreadable, bytes);
+		return take_unreadable(scan, line, bytes);
 	count(&scan->other, bytes);
 	if (FIND(line, "audit") || FIND(line, "audisp")) {
 		ms = time_of_line(&scan->clock, line);
-		note_line(scan, line, ms >= 0 ? ms : scan->newest_ms);
+		note(scan, "line", line, ms >= 0 ? ms : scan->newest_ms);
 	}
 }
 
@@ -233,14 +240,14 @@ static void take_line(struct scanner *scan, struct span line)
 	struct event *event;
 
 	if (bytes > LONGEST_LINE)
-		return count(&scan->unreadable, bytes);
+		return take_unreadable(scan, line, bytes);
 	while (length(line) && (line.end[-1] == '\n' || line.end[-1] == '\r'))
 		line.end--;
 	SKIP(&line, "\xef\xbb\xbf");
 	if (!read_record(&scan->clock, line, &record))
 		return take_other_line(scan, line, bytes);
 	if (!read_details(&record, &details))
-		return count(&scan->unreadable, bytes);
+		return take_unreadable(scan, line, bytes);
 	scan->newest_ms = record.ms;
 	if (is_outside(scan, record.ms))
 		return count(&scan->outside, bytes);
@@ -259,7 +266,7 @@ static void take_line(struct scanner *scan, struct span line)
 	add_to(&scan->types, cell(scan, record.type), SPAN(""),
 	       &(struct sums){ 1, bytes, 0, record.ms, record.ms });
 	if (IS(record.type, "DAEMON_ABORT"))
-		note_line(scan, line, record.ms);
+		note(scan, "line", line, record.ms);
 }
 
 struct scanner *scanner_open(int64_t since_ms, int64_t until_ms, int options)
