@@ -15,9 +15,19 @@ from auditlens.lab.audit import AUDIT_LOG, set_usual_backlog, start_auditd
 from auditlens.lab.guest import Guest
 from auditlens.lab.machine import Machine
 from benchmarks.floods import fetch_log
-from benchmarks.harness import JOBS, SHARED, Figure, compiled, two_at_a_time
+from benchmarks.harness import (
+    JOBS,
+    LOOP,
+    SHARED,
+    Figure,
+    compiled,
+    loop_cost,
+    per_call,
+    two_at_a_time,
+)
 
 WITHIN = 0.25
+_SLOWDOWN = "slowdown while sampling, percent"
 PROPOSAL = SHARED / "cases/rules/proposed-30.rules"
 SET_UP = """mkdir -p /var/lib/pgsql /etc/cron.d /etc/pam.d /etc/systemd /srv/www
     mkdir -p /var/spool/mailq/incoming /var/spool/mailq/active; ln -s spool/mailq /var/mailq
@@ -78,9 +88,7 @@ def _measure(job: Job) -> list[Figure]:
     figures = [Figure(case, f"measured {key}", value) for key, value in truth.items()]
     for way, (result, sampled) in ways.items():
         label, added = f"{case} {way}".strip(), result["added"]
-        figures.append(
-            Figure(label, "slowdown while sampling, percent", 100 * (1 - sampled / bare), high=2)
-        )
+        figures.append(Figure(label, _SLOWDOWN, 100 * (1 - sampled / bare), high=2))
         for key, value in truth.items():
             low, high = added[f"{key}_ci95"]
             figures.append(Figure(label, f"{key} is in its interval", low <= value <= high, low=1))
@@ -101,10 +109,30 @@ def _measure(job: Job) -> list[Figure]:
     return figures
 
 
+def _on_a_loop(way: str) -> list[Figure]:
+    """Nothing but syscalls is the worst case, both for the overhead and for the counting."""
+    with Guest(Machine("6.12", icount=True), 1800) as guest:
+        set_usual_backlog(guest)
+        start_auditd(guest)
+        guest.put("new.rules", b"-a always,exit -F arch=b64 -S reboot\n")
+        bare = loop_cost(guest)
+        done = guest.run(f"auditlens rules impact new.rules --json {way} -- {LOOP} getpid 1000 10")
+    case, result = f"a getpid loop {way}".strip(), json.loads(done.stdout)
+    return [
+        Figure(case, _SLOWDOWN, 100 * (per_call(done.stderr) / bare - 1), high=2),
+        Figure(
+            case,
+            "counted / true call rate",
+            result["calls_per_s"] * bare / 1e9,
+            1 - WITHIN,
+            1 + WITHIN,
+        ),
+    ]
+
+
 def run() -> list[Figure]:
+    jobs = [DB, WEB, MAIL, replace(MAIL, kernel="6.1", log_format="ENRICHED")]
     if not PROPOSAL.is_file():
         print("The proposed rules are not here; name their folder in SHARED.")
-        return []
-    return two_at_a_time(
-        _measure, [DB, WEB, MAIL, replace(MAIL, kernel="6.1", log_format="ENRICHED")]
-    )
+        jobs = []
+    return two_at_a_time(_measure, jobs) + two_at_a_time(_on_a_loop, ["", "--no-bpf"])

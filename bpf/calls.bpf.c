@@ -13,8 +13,9 @@
 #define SORTS (2 * NUMBERS + 32)
 #define MOST_SAMPLES 16384
 #define NAME_BYTES 192
-#define COUNT_EACH_UP_TO 65536 /* beyond it, CPUs touch the shared count once in COUNT_STEP calls  \
-				*/
+#define COUNT_EACH_UP_TO                                                                           \
+	65536 /* beyond it, CPUs touch the shared count once in COUNT_STEP calls                   \
+	       */
 #define COUNT_STEP 16
 #define NO_ARGUMENT 7
 #define CWD_DESCRIPTOR (-100)
@@ -35,11 +36,16 @@ struct cred {
 };
 
 struct mm_struct {
-	unsigned long arg_start, arg_end;
+	unsigned long arg_start, arg_end, env_end;
 	struct file *exe_file;
 };
 
+struct thread_info {
+	u32 status;
+};
+
 struct task_struct___caller {
+	struct thread_info thread_info;
 	struct task_struct *real_parent;
 	const struct cred *cred;
 	struct mm_struct *mm;
@@ -96,13 +102,16 @@ DEFINE_HASH(samples, MAP_HASH, u32, struct call, MOST_SAMPLES); /* by sort << 16
 /* The index of the call's shape, from the registers that the kernel saved on entry. */
 static __always_inline u64 number_of(u64 *registers)
 {
+#if defined(__TARGET_ARCH_x86)
+	/* A 64-bit program can make a 32-bit call too, so the registers alone do not tell. */
+	struct task_struct___caller *task = (void *)this_task();
+	u64 number = -1,
+	    is_compat = BPF_CORE_READ(task, thread_info.status) >> 1 & 1; /* TS_COMPAT */
+
+	bpf_probe_read_kernel(&number, sizeof(number), registers + 15); /* orig_ax */
+#else
 	u64 saved[3] = {}, number, is_compat;
 
-#if defined(__TARGET_ARCH_x86)
-	bpf_probe_read_kernel(saved, sizeof(saved), registers + 15); /* orig_ax, ip, cs */
-	number = saved[0];
-	is_compat = (u16)saved[2] == 0x23;
-#else
 	bpf_probe_read_kernel(saved, sizeof(saved),
 			      registers + 33); /* pstate, orig_x0, syscallno */
 	number = (u32)saved[2];
@@ -169,7 +178,13 @@ static __always_inline struct dentry *read_name(struct call *call, struct shape 
 	call->names[n][0] = 0;
 	if (shape->names[n] == NO_ARGUMENT && shape->descriptors[n] == NO_ARGUMENT)
 		return 0;
-	if (shape->names[n] != NO_ARGUMENT)
+	if (shape->starts_a_program && call->result == 0) {
+		/* The old registers are gone, but the name is on the new stack, after the
+		 * environment. */
+		bpf_probe_read_user_str(call->names[n], NAME_BYTES,
+					(void *)BPF_CORE_READ(task, mm, env_end));
+		descriptor = CWD_DESCRIPTOR;
+	} else if (shape->names[n] != NO_ARGUMENT)
 		bpf_probe_read_user_str(call->names[n], NAME_BYTES,
 					(void *)argument(call, shape->names[n]));
 	if (call->names[n][0] == '/')

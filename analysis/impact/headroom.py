@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from auditlens.analysis.gate.decision import PANIC, SMALL_BACKLOG
 from auditlens.analysis.impact.schema import Headroom, Outlook
 from auditlens.analysis.terms import DaemonState
 
 BUSY_DAEMON_CORES = 0.5  # auditd reads with one thread, and the model may be out by this much
+
+
+class Demand(NamedTuple):
+    peak: float  # records a second, in the busiest stretch
+    most: float  # and at the top of the interval
+    cores: float | None  # that the daemons need for the peak
+    most_cores: float | None
 
 
 def _loss(status: Mapping[str, int], why: str) -> tuple[Outlook, str]:
@@ -30,9 +38,8 @@ def _overflow(status: Mapping[str, int], why: str) -> tuple[Outlook, str]:
     return "sleeps", f"{why}, so syscalls would sleep on a full backlog.{then}"
 
 
-def _judge(
-    status: Mapping[str, int], daemon: DaemonState, peak: float, most: float, cores: float | None
-) -> tuple[Outlook, str]:
+def _judge(status: Mapping[str, int], daemon: DaemonState, demand: Demand) -> tuple[Outlook, str]:
+    peak, most, cores, most_cores = demand
     limit, rate_limit = status.get("backlog_limit", 0), status.get("rate_limit", 0)
     at_peak = f"At the peak, {peak:,.0f} records a second"
     if peak and daemon != "running":
@@ -45,8 +52,11 @@ def _judge(
         return _overflow(status, f"{at_peak} would fill a backlog of {limit:,} in any short pause")
     if most and (daemon != "running" or 0 < rate_limit < most):
         return "unknown", "Any more records than the sample shows could be lost."
-    if peak and (cores is None or cores >= BUSY_DAEMON_CORES):
-        return "unknown", f"{at_peak} may be more than auditd can write."
+    if most and (most_cores is None or most_cores >= BUSY_DAEMON_CORES):
+        return (
+            "unknown",
+            f"Up to {max(peak, most):,.0f} records a second may be too many for auditd.",
+        )
     if not (peak and limit):
         return "keeps-up", "auditd would keep up with what was sampled."
     risk = (
@@ -61,11 +71,9 @@ def _judge(
     )
 
 
-def headroom(
-    status: Mapping[str, int], daemon: DaemonState, peak: float, most: float, cores: float | None
-) -> Headroom:
-    """`peak` and `most` are records a second: in the busiest stretch, and atop the interval."""
-    outlook, sentence = _judge(status, daemon, peak, most, cores)
+def headroom(status: Mapping[str, int], daemon: DaemonState, demand: Demand) -> Headroom:
+    outlook, sentence = _judge(status, daemon, demand)
+    peak, _, cores, _ = demand
     return {
         "outlook": outlook,
         "sentence": sentence,

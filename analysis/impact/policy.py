@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
 
 from auditlens.analysis import syscalls
 from auditlens.analysis.impact import shapes
+from auditlens.analysis.impact.outcome import Outcome
 from auditlens.analysis.impact.sample import Sample, SampledCall, Sort
 from auditlens.analysis.logs.kinds import is_within, prefixes_of
 from auditlens.analysis.rules import calls
@@ -21,14 +21,6 @@ _MOST_LINKS = 8
 _FIRST_TO_COUNT_STAT = 7  # calls.CLASSES has the evidence
 _ACCESS_MODES = {0: PERMISSIONS["r"], 1: PERMISSIONS["w"]}
 _BOTH_WAYS = PERMISSIONS["r"] | PERMISSIONS["w"]
-
-
-class Chance(NamedTuple):
-    """A rule that may be the one to log a call."""
-
-    rule: Rule
-    matches: bool  # if not, the sample lacks something that it tests
-    is_first: bool  # no earlier rule is in doubt
 
 
 def call_of(sort: Sort) -> Call:
@@ -136,37 +128,17 @@ class Policy:
             result = result and found
         return result
 
-    def _results(self, sort: Sort, sampled: SampledCall) -> Iterator[tuple[Rule, bool | None]]:
-        """The rules that match or may match, in the order in which they count."""
-        if rules := self._covering(call_of(sort)):
-            event = self._event(sort, sampled)
-            for rule, is_guessed in rules:
-                if (found := self._matches(rule, sampled, event, is_guessed)) is not False:
-                    yield rule, found
-
-    def chances(self, sort: Sort, sampled: SampledCall) -> Iterator[Chance]:
-        """Each rule that may log the call, in order, up to one that is certain to end the search.
-
-        Task rules are tested on the caller as it is now, though they saw it as it forked.
-        """
-        for place, (rule, found) in enumerate(self._results(sort, sampled)):
-            if rule.action == "always":
-                yield Chance(rule, matches=bool(found), is_first=not place)
-            if found:
-                return
-
-    def is_sure_to_log(self, sort: Sort, sampled: SampledCall) -> bool:
-        """Whichever rule it is that does so."""
-        for rule, found in self._results(sort, sampled):
-            if found or rule.action == "never":
-                return rule.action == "always"
-        return False
-
-    def is_hidden(self, sort: Sort, sampled: SampledCall) -> bool:
-        """Has its task no audit context, so that its calls cost nothing?"""
-        for rule, found in self._results(sort, sampled) if self._tasks else ():
-            return (rule.list, rule.action, found) == ("task", "never", True)
-        return False
+    def outcome(self, sort: Sort, sampled: SampledCall) -> Outcome:
+        """Task rules are tested on the caller as it is now, though they saw it as it forked."""
+        if not (rules := self._covering(call_of(sort))):
+            return Outcome()
+        event, doubtful = self._event(sort, sampled), list[Rule]()
+        for rule, is_guessed in rules:
+            if found := self._matches(rule, sampled, event, is_guessed):
+                return Outcome(tuple(doubtful), rule)
+            if found is None:
+                doubtful.append(rule)
+        return Outcome(tuple(doubtful))
 
     def excludes(self, record_type: str, sampled: SampledCall) -> bool:
         if not self._excludes:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from operator import attrgetter
 
 from auditlens.analysis.impact import rates
-from auditlens.analysis.impact.headroom import headroom
-from auditlens.analysis.impact.load import NOTHING, Load, Logging, load_of
+from auditlens.analysis.impact.headroom import Demand, headroom
+from auditlens.analysis.impact.load import NOTHING, Load, Logging
 from auditlens.analysis.impact.policy import Policy
 from auditlens.analysis.impact.proposal import Proposal
 from auditlens.analysis.impact.sample import Sample
@@ -33,6 +35,7 @@ class Prediction:
     total: Amounts
     backlog: Headroom
     calls_per_s: float
+    hidden_share: float  # of the calls, by `never,task`
 
 
 def _rounded(amount: Range, digits: int) -> tuple[float, Interval]:
@@ -40,10 +43,11 @@ def _rounded(amount: Range, digits: int) -> tuple[float, Interval]:
     return likely, (min(low, likely), max(high, likely))
 
 
-def _less(after: Range, before: Range) -> Range:
-    """Both come from the same calls, so they err the same way."""
-    low, likely, high = (new - old for new, old in zip(after, before))
-    return Range(min(low, likely, high), likely, max(low, likely, high))
+def _net(likely: float, gained: Range, dropped: Range) -> Range:
+    """The likely figure also has events that only change in size, as when a record is excluded."""
+    below = gained.likely - gained.low + dropped.high - dropped.likely
+    above = gained.high - gained.likely + dropped.likely - dropped.low
+    return Range(likely - below, likely, likely + above)
 
 
 def _times(amount: Range, factor: Range) -> Range:
@@ -59,14 +63,20 @@ def _widened(amount: Range, factor: float) -> Range:
 class _Model:
     def __init__(self, proposal: Proposal, sample: Sample) -> None:
         self._sample, self._status = sample, proposal.status
+        self._unsampled = proposal.unsampled
         self.call_rates = rates.call_rates(sample)
         loaded = proposal.loaded if sample["status"].get("enabled") else []
-        self.before = load_of(Policy(loaded, sample), sample, self.call_rates)
-        self.after = load_of(
-            Policy(proposal.rules, sample, proposal.guessed), sample, self.call_rates
-        )
+        self.before = Load(Policy(loaded, sample), sample, self.call_rates)
+        self.after = Load(Policy(proposal.rules, sample, proposal.guessed), sample, self.call_rates)
+        self._gained, self._dropped = self.after.beyond(self.before), self.before.beyond(self.after)
         self._wake_up = self._wake_up_price()
-        self.added_instructions = _less(self._all_of(self.after), self._all_of(self.before))
+        walks = self.after.walk_instructions - self.before.walk_instructions
+        logging = self._added(lambda logging: self.instructions(logging, 0))
+        self.added_instructions = total_of([logging, Range.exactly(walks)])
+
+    def _added(self, measure: Callable[[Logging], Range]) -> Range:
+        likely = measure(self.after.total).likely - measure(self.before.total).likely
+        return _net(likely, measure(self._gained), measure(self._dropped))
 
     def _wake_up_price(self) -> float:
         """The daemons wake for each event, unless events come so close together as to queue."""
@@ -107,8 +117,9 @@ class _Model:
         likely = min(self._sample["cpus"] / (busy + added.likely), 1)
         return Range(min(busy / (busy + added.high), likely), likely, 1)
 
-    def amounts(self, events: Range, size: Range, instructions: Range, undecided: float) -> Amounts:
-        pace, is_known = self.pace(), events.likely or not undecided
+    def amounts(self, events: Range, size: Range, instructions: Range, is_open: bool) -> Amounts:
+        """If nothing is seen to be logged, and the question `is_open`, the figures are null."""
+        pace, is_known = self.pace(), events.likely or not is_open
         events_per_s, events_bounds = _rounded(_times(events, pace), 2)
         daily, daily_bounds = _rounded(_widened(_times(size, pace).scaled(DAY), SIZE_ERROR), 0)
         cores = self.cores(instructions.scaled(pace.likely))
@@ -125,36 +136,37 @@ class _Model:
     def of_a_line(self, line: Line) -> RuleImpact:
         logging = self.after.by_rule.get(line.rule, Logging())
         instructions = self.instructions(logging, self.after.walk_by_rule.get(line.rule, 0))
-        kinds = [kind for kind in logging.kinds if kind.bytes]
+        is_open = bool(logging.undecided) or line in self._unsampled
+        kinds = [kind for kind in self.after.kinds_by_rule[line.rule] if kind.bytes]
         return {
             "rule": line.text.strip(),
             "key": line.rule.key,
             "file": line.file,
             "line": line.number,
-            **self.amounts(logging.events, logging.bytes, instructions, logging.undecided),
+            **self.amounts(logging.events, logging.bytes, instructions, is_open),
             "undecided_per_s": round(logging.undecided, 2),
             "program": breakdown.leader(breakdown.by_program(kinds)),
             "path_prefix": breakdown.main_prefix(kinds),
         }
 
     def added(self) -> Added:
-        before, after, busy = self.before.total, self.after.total, self._sample["busy_cores"]
-        events, size = _less(after.events, before.events), _less(after.bytes, before.bytes)
+        events, size = self._added(attrgetter("events")), self._added(attrgetter("bytes"))
+        busy = self._sample["busy_cores"]
         percent, bounds = None, None
         if (cores := self.cores(self.added_instructions)) and busy >= IDLE_CORES:
             lost = Range(*(100 * end / max(busy + end, busy / 10) for end in cores))
             percent, bounds = _rounded(lost, 1)
         return {
-            **self.amounts(
-                events, size, self.added_instructions, max(after.undecided - before.undecided, 0)
-            ),
+            **self.amounts(events, size, self.added_instructions, bool(self._gained.undecided)),
             "throughput_lost_percent": percent,
             "throughput_lost_percent_ci95": bounds,
         }
 
     def total(self) -> Amounts:
         total = self.after.total
-        return self.amounts(total.events, total.bytes, self._all_of(self.after), total.undecided)
+        return self.amounts(
+            total.events, total.bytes, self._all_of(self.after), bool(total.undecided)
+        )
 
     def headroom(self) -> Headroom:
         """A burst is not slowed in time for the backlog, so the peak is at the present rates."""
@@ -162,10 +174,16 @@ class _Model:
         peak = rates.peak_of(stretches, {place: size.records for place, size in sizes.items()})
         work = rates.peak_of(stretches, {p: size.daemon_instructions for p, size in sizes.items()})
         cores = self.cores(Range.exactly(work))
-        most = self.after.total.records.high
-        return headroom(
-            self._status, self._sample["auditd"], peak, most, cores.likely if cores else None
+        # The intervals may reach above the peak, as where calls are undecided.
+        total = self.after.total
+        most_cores = self.cores(Range.exactly(max(work, total.daemon_instructions.high)))
+        demand = Demand(
+            peak,
+            total.records.high,
+            cores.likely if cores else None,
+            most_cores.likely if most_cores else None,
         )
+        return headroom(self._status, self._sample["auditd"], demand)
 
 
 def predict(proposal: Proposal, sample: Sample) -> Prediction:
@@ -179,4 +197,5 @@ def predict(proposal: Proposal, sample: Sample) -> Prediction:
         ),
     )
     calls = total_of([NOTHING, *model.call_rates.values()]).likely
-    return Prediction(rows, model.added(), model.total(), model.headroom(), round(calls, 1))
+    hidden = model.after.hidden_calls / calls if calls else 0
+    return Prediction(rows, model.added(), model.total(), model.headroom(), round(calls, 1), hidden)

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from auditlens.analysis.gate.decision import status_after
 from auditlens.analysis.impact.sample import Sample, restored
 from auditlens.analysis.logs.kinds import prefixes_of
 from auditlens.analysis.rules.auditctl import Version
+from auditlens.analysis.rules.calls import named, reach
 from auditlens.analysis.rules.host import RuleHost
 from auditlens.analysis.rules.line import Line
-from auditlens.analysis.rules.model import Rule
+from auditlens.analysis.rules.model import ALL_SYSCALLS, KEY_SEPARATOR, Rule
 from auditlens.analysis.rules.places import Places
 from auditlens.analysis.rules.ruleset import RuleSet
+from auditlens.analysis.rules.text import format_rule
+
+_NEVER_RETURN = "exit exit_group rt_sigreturn sigreturn"
 
 
 @dataclass(frozen=True)
@@ -21,14 +26,15 @@ class Proposal:
     loaded: list[Rule]
     rules: list[Rule]  # afterwards, in the kernel's order
     new_lines: list[Line]
+    unsampled: list[Line]  # those of them that log what no sample holds
     guessed: list[Rule]  # watches that may be on a file or on a folder
     replaces: bool
     status: dict[str, int]  # afterwards
-    failures: list[str]  # of lines, in words
-
-    @property
-    def removed(self) -> int:
-        return len(set(self.loaded) - set(self.rules))
+    removed: int  # of the loaded rules
+    # These are sentences.
+    failures: list[str]
+    blind_to: list[str]  # changes whose effect no sample shows
+    remarks: list[str]
 
 
 def host_of(sample: Sample, given: RuleHost, auditctl: Version | None) -> RuleHost:
@@ -47,37 +53,88 @@ def host_of(sample: Sample, given: RuleHost, auditctl: Version | None) -> RuleHo
     )
 
 
-def _failures(new: RuleSet) -> list[str]:
-    if not new.stop:
-        return []
-    return [
-        f"Loading would stop at {new.stop.place}: {new.stop.complaint}. The figures are for the"
-        " file without the lines that fail."
-    ]
+def _is_deleted(rule: Rule, lines: Sequence[Line]) -> bool:
+    """By `-d`, `-W` or `-D -k KEY` in a file that is added to the loaded rules."""
+    keys = KEY_SEPARATOR.join(rule.keys)
+    if any(line.command.clears and line.command.clears in keys for line in lines):
+        return True
+    return bool(Places(lines, verbs=("delete",)).line_of(rule))
+
+
+def _failing(whole: RuleSet, loaded: Sequence[Rule]) -> list[Line]:
+    """Alone, the file would find nothing to delete, though the kernel has the rule."""
+    deletions = Places(whole.lines, verbs=("delete",))
+    working = {deletions.line_of(rule) for rule in loaded}
+    return [line for line in whole.lines if line.problem and line not in working]
+
+
+def _why_unsampled(rule: Rule, machine: str) -> str | None:
+    if rule.action == "never" or rule.list in ("exclude", "filesystem", "task"):
+        return None
+    if rule.list != "exit":
+        return f"is on the {rule.list} list, whose events are not sampled"
+    if rule.mask != ALL_SYSCALLS and reach(rule, machine) & named(_NEVER_RETURN, machine):
+        return "names a syscall that does not return, and so is not sampled"
+    return None
+
+
+def _blind_to(
+    unsampled: Mapping[Line, str], removed: Iterable[Rule], machine: str
+) -> Iterator[str]:
+    yield from (f"{line.place} {why}." for line, why in unsampled.items())
+    for rule in removed:
+        silences = rule.list == "exclude" or rule.action == "never"
+        if silences and rule.list not in ("exit", "task"):
+            yield f"What `{format_rule(rule, machine)}` keeps out of the log now is not sampled."
+
+
+def _remarks(skipped: Sequence[Line], repeated: Sequence[Line]) -> Iterator[str]:
+    if skipped:
+        first = f"{skipped[0].place}: {skipped[0].complaint}"
+        yield f"Lines that fail, and are left out: {len(skipped):,}. The first is {first}."
+    if repeated:
+        yield (
+            f"{repeated[0].place} is loaded already. `auditctl -R` would stop there, so load the"
+            " file with augenrules, or give it a -D and all of the rules."
+        )
 
 
 def propose(new: RuleSet, sample: Sample, replaces: bool = False) -> Proposal:
     """A file without -D adds to the loaded rules, as with `auditctl -R`. A folder replaces them."""
     loaded = [restored(rule) for rule in sample["loaded"]]
     replaces = replaces or new.clears_first or new.source.loader != "auditctl"
+    kept = [] if replaces else [rule for rule in loaded if not _is_deleted(rule, new.lines)]
     whole = new.reloaded(new.lacking, keep_going=True)
     places = Places(whole.loaded)
     # The kernel's own form of a rule stands for a line that is loaded already.
     as_loaded = {line: rule for rule in loaded if (line := places.line_of(rule))}
+    repeated = [line for line, rule in as_loaded.items() if rule in kept]
+    first, last = (
+        [
+            as_loaded.get(n, n.rule)
+            for n in whole.loaded
+            if n.command.verb == verb and n not in repeated
+        ]
+        for verb in ("prepend", "add")
+    )
+    rules = [*first, *kept, *last]
     new_lines = [line for line in whole.loaded if line not in as_loaded]
-    if replaces:
-        rules = [as_loaded.get(line, line.rule) for line in whole.loaded]
-    else:
-        deleted = {line.command.rule for line in whole.lines if line.command.verb == "delete"}
-        first = [line.rule for line in new_lines if line.command.verb == "prepend"]
-        last = [line.rule for line in new_lines if line.command.verb == "add"]
-        rules = [*first, *(rule for rule in loaded if rule not in deleted), *last]
+    failing = _failing(whole, [] if replaces else loaded)
+    tolerated = {line.place for line in new.lines if line.tolerated}
+    stop = next((line for line in failing if line.place not in tolerated), None)
+    remaining = set(rules)
+    removed = [rule for rule in loaded if rule not in remaining]
+    unsampled = {n: why for n in new_lines if (why := _why_unsampled(n.rule, sample["machine"]))}
     return Proposal(
-        loaded,
-        rules,
-        new_lines,
-        [line.rule for line in new_lines if line.command.kind_is_guessed],
-        replaces,
-        {**sample["status"], **status_after(whole.settings)},
-        _failures(new),
+        loaded=loaded,
+        rules=rules,
+        new_lines=new_lines,
+        guessed=[line.rule for line in new_lines if line.command.kind_is_guessed],
+        replaces=replaces,
+        removed=len(removed),
+        status={**sample["status"], **status_after(whole.settings)},
+        failures=[f"Loading would stop at {stop.place}: {stop.complaint}."] if stop else [],
+        unsampled=list(unsampled),
+        blind_to=list(_blind_to(unsampled, removed, sample["machine"])),
+        remarks=list(_remarks(failing, [n for n in repeated if n.place not in tolerated])),
     )

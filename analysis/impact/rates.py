@@ -8,7 +8,7 @@ may run at anything up to twice its rate.
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from auditlens.analysis.impact.sample import Sample, Stretch
@@ -34,6 +34,13 @@ def longest_gap(stretches: Sequence[Stretch]) -> float:
     return max((s["seconds"] for s in stretches if s["counts"] is None), default=0.0)
 
 
+def counts_of(stretches: Sequence[Stretch]) -> Counter[int]:
+    seen = Counter[int]()
+    for stretch in stretches:
+        seen.update({int(place): count for place, count in (stretch["counts"] or {}).items()})
+    return seen
+
+
 def unseen_rate(stretches: Sequence[Stretch]) -> float:
     """By the rule of three, what was never seen may still be this frequent in the gaps."""
     coverage = coverage_of(stretches)
@@ -51,11 +58,9 @@ def _calls_in_gap(seconds: float, edges: Sequence[Rates]) -> Iterator[tuple[int,
 def call_rates(sample: Sample) -> dict[int, Range]:
     """The interval also holds chance: the same workload would not make just as many calls again."""
     stretches = sample["stretches"]
-    seen, guessed = defaultdict[int, int](int), defaultdict[int, list[Range]](list)
+    seen, guessed = counts_of(stretches), defaultdict[int, list[Range]](list)
     for at, stretch in enumerate(stretches):
         if stretch["counts"] is not None:
-            for name, count in stretch["counts"].items():
-                seen[int(name)] += count
             continue
         around = [*stretches[max(at - 1, 0) : at], *stretches[at + 1 : at + 2]]
         edges = [_rates_in(edge) for edge in around if edge["counts"] is not None]

@@ -55,6 +55,8 @@ class Impact(TypedDict):
     replaces: bool
     removed_rules: int
     failures: list[str]
+    limits: list[str]
+    over_limits: list[str]
     cannot_see: list[str]
     way: dict[str, str]
     source: str

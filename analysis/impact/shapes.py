@@ -29,6 +29,7 @@ _FILES = {
 # These look up the folder, so a watch on it matches even if the file is not there.
 _IN_A_FOLDER = """creat mkdir mkdirat mknod mknodat rmdir unlink unlinkat symlink symlinkat link
     linkat rename renameat renameat2"""
+_LEAVE_LINKS = ("readlink", "lstat", "lchown", "lset", "lget", "llist", "lremove")
 OPEN_FLAGS = {"open": 1, "openat": 2}  # openat2 has its flags in a struct
 LAUNCHES = ("execve", "execveat")
 _OTHER_RECORDS = {
@@ -48,6 +49,11 @@ def file_arguments(call: str) -> tuple[FileArgument, ...]:
 @cache
 def works_in_a_folder(call: str) -> bool:
     return call in _IN_A_FOLDER.split()
+
+
+def follows_a_link(call: str) -> bool:
+    """At the end of its name, unless a flag says otherwise."""
+    return not (works_in_a_folder(call) or call.startswith(_LEAVE_LINKS))
 
 
 @cache

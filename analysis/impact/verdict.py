@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from auditlens.analysis.gate.decision import Way
@@ -13,7 +13,6 @@ from auditlens.analysis.impact.sample import Sample
 from auditlens.analysis.impact.schema import Impact, ImpactVerdict, RuleImpact
 from auditlens.analysis.profile.volume import (
     LARGE_BYTES_PER_DAY,
-    SHORTEST_SECONDS,
     daily,
     size_text,
 )
@@ -21,7 +20,9 @@ from auditlens.analysis.profile.volume import (
 NOTABLE_PERCENT = 5.0  # of throughput
 NOTABLE_CORES = 0.005
 QUIET_CORES = 0.05
+SHORTEST_S = 2
 LONGEST_GAP = 0.25  # of the run
+_LONGER = "Sample for longer, or with a higher --budget."
 _IN_FULL = "Sample for longer, or count every call with --continuous."
 _AT_RISK = ("panics", "loses", "sleeps")
 
@@ -31,6 +32,13 @@ class Limit(NamedTuple):
 
     amount: float
     unit: Literal["percent", "bytes a day", "events a second"]
+
+    def __str__(self) -> str:
+        if self.unit == "bytes a day":
+            return daily(self.amount)
+        if self.unit == "percent":
+            return f"{self.amount:g}% of throughput"
+        return f"{self.amount:,g} events a second"
 
 
 def _culprit(rules: list[RuleImpact]) -> RuleImpact | None:
@@ -44,7 +52,7 @@ def _has_few_bursts(sample: Sample) -> bool:
 
 
 def _evidence(found: Prediction, proposal: Proposal, sample: Sample) -> Iterator[str]:
-    yield from proposal.failures
+    yield from (*proposal.failures, *proposal.remarks, *proposal.blind_to)
     if top := _culprit(found.rules):
         sources = {"from": top["program"], "under": top["path_prefix"]}
         mostly = "".join(f" {word} {name}" for word, name in sources.items() if name)
@@ -53,6 +61,8 @@ def _evidence(found: Prediction, proposal: Proposal, sample: Sample) -> Iterator
             f"{mostly and f', mostly{mostly},'} is {top['file']}:{top['line']}: {top['rule']}"
         )
     yield found.backlog["sentence"]
+    if found.hidden_share:
+        yield f"A `never,task` rule hides {found.hidden_share:.0%} of the calls from every rule."
     if _has_few_bursts(sample):
         yield f"The counting had long gaps, and may have missed whole phases. {_IN_FULL}"
     if proposal.status.get("enabled") == 0:
@@ -71,7 +81,7 @@ def _costs(found: Prediction) -> str:
     elif size < 0:
         words = f"save {daily(-size)}"
     else:
-        words = f"add {least}{daily(size)}, in {added['events_per_s']:,.0f} events a second"
+        words = f"add {least}{daily(size)}, in {added['events_per_s']:,.1f} events a second"
     if lost is None:
         return words
     return f"{words}, and {'cost' if lost >= 0 else 'gain'} {abs(lost):g}% of throughput"
@@ -81,29 +91,33 @@ def _is_slower(percent: float | None, cores: float | None) -> bool:
     return (percent or 0) >= NOTABLE_PERCENT and (cores or 0) >= NOTABLE_CORES
 
 
-def _doubt(found: Prediction, proposal: Proposal, sample: Sample) -> tuple[str, str] | None:
-    added, longer = found.added, "Sample for longer, or with a higher --budget."
+def _weakness(proposal: Proposal, sample: Sample) -> tuple[str, str] | None:
+    """Why even the intervals are not to be trusted, and what to do about that."""
     if proposal.failures:
         return "they would not all load", "Mend what `auditlens rules lint` shows."
-    if (most := added["bytes_per_day_ci95"][1]) >= LARGE_BYTES_PER_DAY:
-        step = (
-            "Sample with BPF on a host like this one, or try the undecided rules there."
-            if _has_undecided(found)
-            else longer
-        )
-        return f"they may add up to {size_text(most)} a day", step
+    if proposal.blind_to:
+        return "the sample cannot show all that they change", "Try that part on a like host."
     if sample["busy_cores"] < QUIET_CORES:
         return "little was running", "Sample while the host does its usual work."
+    if rates.duration_of(sample["stretches"]) < SHORTEST_S:
+        return "the sample is too short", _LONGER
+    if _has_few_bursts(sample):
+        return "too much of the run was not counted", _IN_FULL
+    return None
+
+
+def _doubt(found: Prediction) -> tuple[str, str] | None:
+    added = found.added
+    if (most := added["bytes_per_day_ci95"][1]) >= LARGE_BYTES_PER_DAY:
+        elsewhere = "Sample with BPF on a host like this one, or try the undecided rules there."
+        step = elsewhere if _has_undecided(found) else _LONGER
+        return f"they may add up to {size_text(most)} a day", step
     if not (lost := added["throughput_lost_percent_ci95"]) or not added["cpu_cores_ci95"]:
         return "the CPU's speed was not measured", "See what was not measured, below."
     if _is_slower(lost[1], added["cpu_cores_ci95"][1]):
-        return f"they may cost up to {lost[1]:g}% of throughput", longer
+        return f"they may cost up to {lost[1]:g}% of throughput", _LONGER
     if found.backlog["outlook"] == "unknown":
-        return "the backlog may not take them", longer
-    if rates.duration_of(sample["stretches"]) < SHORTEST_SECONDS:
-        return "the sample is too short", longer
-    if _has_few_bursts(sample):
-        return "too much of the run was not counted", _IN_FULL
+        return "the backlog may not take them", _LONGER
     return None
 
 
@@ -115,6 +129,9 @@ def _decide(
         "Narrow or drop the first rule below. `-o FILE` saves a sample, for trying other files."
     )
     if found.backlog["outlook"] in _AT_RISK:
+        if not _culprit(found.rules):
+            step = "The new rules are not the cause: see the settings, and what is loaded already."
+            return "backlog", "With these rules, the backlog could not take what is logged.", step
         return "backlog", f"The backlog could not take these rules, which would {costs}.", narrow
     if min(added["bytes_per_day"] or 0, 2 * added["bytes_per_day_ci95"][0]) >= LARGE_BYTES_PER_DAY:
         return "flood", f"These rules would {costs}.", narrow
@@ -122,7 +139,7 @@ def _decide(
     if lost and _is_slower(added["throughput_lost_percent"], added["cpu_cores"]) and lost[0] >= 1:
         step = "`auditlens rules optimize --drop-in` writes a guard that shortens the walk."
         return "slower", f"These rules would {costs}.", step
-    if doubt := _doubt(found, proposal, sample):
+    if doubt := _weakness(proposal, sample) or _doubt(found):
         return "unknown", f"It cannot be told whether these rules fit: {doubt[0]}.", doubt[1]
     return (
         "fits",
@@ -172,7 +189,27 @@ def _gaps(sample: Sample, found: Prediction) -> dict[str, str]:
     return gaps
 
 
-def judge(proposal: Proposal, sample: Sample) -> Impact:
+def _breaches(
+    found: Prediction, proposal: Proposal, sample: Sample, limits: Sequence[Limit]
+) -> Iterator[str]:
+    """Why the gate fails. It goes by the top of each interval, so that doubt does not pass."""
+    if weakness := _weakness(proposal, sample):
+        yield f"The figures cannot be relied on: {weakness[0]}."
+    if found.backlog["outlook"] != "keeps-up":
+        yield found.backlog["sentence"]
+    tops = {
+        "percent": found.added["throughput_lost_percent_ci95"],
+        "bytes a day": found.added["bytes_per_day_ci95"],
+        "events a second": found.added["events_per_s_ci95"],
+    }
+    for limit in limits:
+        if (bounds := tops[limit.unit]) is None:
+            yield f"Their cost is unknown, so it may be over {limit}."
+        elif bounds[1] > limit.amount:
+            yield f"They may cost {limit._replace(amount=bounds[1])}, over the limit of {limit}."
+
+
+def judge(proposal: Proposal, sample: Sample, limits: Sequence[Limit] = ()) -> Impact:
     found = predict(proposal, sample)
     verdict, summary, step = _decide(found, proposal, sample)
     culprit = _culprit(found.rules)
@@ -189,6 +226,8 @@ def judge(proposal: Proposal, sample: Sample) -> Impact:
         "replaces": proposal.replaces,
         "removed_rules": proposal.removed,
         "failures": proposal.failures,
+        "limits": list(map(str, limits)),
+        "over_limits": list(_breaches(found, proposal, sample, limits)) if limits else [],
         "cannot_see": list(_cannot_see(sample, found)),
         "way": {"name": sample["way"], "reason": sample["why_that_way"]},
         "source": "modelled",
@@ -200,21 +239,3 @@ def judge(proposal: Proposal, sample: Sample) -> Impact:
         "overhead_percent": sample["overhead_percent"],
         "not_measured": _gaps(sample, found),
     }
-
-
-def breaches(impact: Impact, limits: list[Limit]) -> list[str]:
-    """Why the gate fails. It goes by the top of each interval, so that doubt does not pass."""
-    added, found = impact["added"], list(impact["failures"])
-    if impact["backlog"]["outlook"] != "keeps-up":
-        found.append(impact["backlog"]["sentence"])
-    tops = {
-        "percent": added["throughput_lost_percent_ci95"],
-        "bytes a day": added["bytes_per_day_ci95"],
-        "events a second": added["events_per_s_ci95"],
-    }
-    for amount, unit in limits:
-        if (bounds := tops[unit]) is None:
-            found.append(f"The loss of throughput is unknown, so it may be over {amount:g}%.")
-        elif bounds[1] > amount:
-            found.append(f"They may add {bounds[1]:,.1f} {unit}, over the limit of {amount:,.1f}.")
-    return found

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from auditlens.analysis.profile_schema import ExclusionRow
 from auditlens.analysis.rules.host import RuleHost
 from auditlens.analysis.rules.output import comment_lines, explained
-from auditlens.analysis.rules.ruleset import parse_rules
 
 NAME = "00-auditlens-exclusions.rules"
 _HEADING = (
@@ -16,15 +16,14 @@ _HEADING = (
     f" such as {NAME}. To undo this, delete the file and reload."
 )
 _GOING_ON = (
-    "A line fails to load if its path is missing, and that would stop all the rules after it. With"
-    " -i loading goes on, here and in the files that follow."
+    "A line fails to load if its path is missing, or if the kernel is too old for exe=, and that"
+    " would stop all the rules after it. With -i loading goes on, here and in later files."
 )
 
 
 def drop_in_text(rows: Sequence[ExclusionRow], machine: str) -> str:
     host, lines = RuleHost(machine), comment_lines(_HEADING)
-    texts = "".join(f"{row['rule']}\n" for row in rows)
-    if any(line.needs for line in parse_rules(texts, host).lines):
+    if any(re.search(" -F (exe|dir|path)=", row["rule"]) for row in rows):
         lines += ["", *comment_lines(_GOING_ON), "-i"]
     for row in rows:
         saving = (

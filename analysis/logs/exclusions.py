@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from auditlens.analysis import syscalls
+from auditlens.analysis.logs import breakdown
 from auditlens.analysis.logs.folders import Folders, Usable, is_plain
 from auditlens.analysis.logs.kinds import Kind, machine_of, rule_matches, total_bytes
 from auditlens.analysis.rules.message_types import MESSAGE_TYPES
@@ -74,6 +75,15 @@ def _caller_fields(kind: Kind) -> list[Field]:
     return [Field(name, "=", value) for name, value in values.items() if value is not None]
 
 
+def _main_calls(kinds: Sequence[Kind]) -> list[int]:
+    by_call = Counter[int]()
+    for kind in kinds:
+        if kind.syscall is not None and kind.syscall < MASK_BITS:
+            by_call[kind.syscall] += kind.bytes
+    least = _RARE_CALL * sum(by_call.values())
+    return [number for number, size in by_call.items() if size >= least]
+
+
 class _Planner:
     def __init__(self, kinds: Sequence[Kind], usable: Usable) -> None:
         self._usable, self._folders = usable, Folders(kinds, usable)
@@ -103,21 +113,14 @@ class _Planner:
         first = group[0]
         if first.arch not in self._arches or first.uid is None:
             return None
+        if any_program and breakdown.leader(breakdown.by_program(group), NEARLY_AS_MUCH):
+            return None  # one program floods, and if no rule can name it, the others stay logged
         place = None if first.call in _LAUNCHES else self._folders.narrowest(group)
         program = None if any_program else self._program(first)
         is_service_account = first.auid == UNSET and first.uid != 0
         if not (program or (any_program and (place or is_service_account))):
             return None
-        by_call = Counter[int]()
-        for kind in group:
-            if (
-                kind.syscall is not None
-                and kind.syscall < MASK_BITS
-                and (not place or kind.is_on(place))
-            ):
-                by_call[kind.syscall] += kind.bytes
-        least = _RARE_CALL * sum(by_call.values())
-        if not (calls := [number for number, size in by_call.items() if size >= least]):
+        if not (calls := _main_calls([kind for kind in group if not place or kind.is_on(place)])):
             return None
         fields = [Field("arch", "=", first.arch), *_caller_fields(first)]
         if first.success is not None:
@@ -131,9 +134,8 @@ class _Planner:
         for kind in kinds:
             exe = None if any_program and kind.type == "SYSCALL" else kind.exe
             caller = exe, kind.auid, kind.uid
-            groups[
-                kind.type, kind.key, kind.arch, kind.success, kind.call in _LAUNCHES, caller
-            ].append(kind)
+            call = kind.arch, kind.success, kind.call in _LAUNCHES
+            groups[kind.type, kind.key, call, caller].append(kind)
         for group in sorted(groups.values(), key=total_bytes, reverse=True)[:GROUPS_TRIED]:
             if total_bytes(group) < WORTH_A_LINE * self._whole:
                 return

@@ -9,7 +9,7 @@ from auditlens.analysis.logs import breakdown, timeline
 from auditlens.analysis.logs.breakdown import Breakdown
 from auditlens.analysis.logs.drop_in import drop_in_text
 from auditlens.analysis.logs.kinds import OTHERS, machine_of
-from auditlens.analysis.logs.notes import Change, Notes
+from auditlens.analysis.logs.notes import OF_THE_CARRIER, Change, Notes
 from auditlens.analysis.logs.origins import Origins
 from auditlens.analysis.logs.schema import (
     BarRow,
@@ -89,6 +89,7 @@ def _losses(tally: Tally, notes: Notes) -> Losses:
         "messages": [
             {
                 "meaning": meaning,
+                "is_of_audit": meaning not in OF_THE_CARRIER,
                 "count": trouble.count,
                 "first": _time(trouble.first_ms),
                 "last": _time(trouble.last_ms),
@@ -99,6 +100,7 @@ def _losses(tally: Tally, notes: Notes) -> Losses:
         "lost_since_boot": notes.lost_since_boot,
         "missing_serials": None if tally.unstamped.number else tally.missing_serials,
         "cut_off_events": tally.cut_off.number,
+        "repeated_events": tally.repeated_events,
     }
 
 
@@ -130,6 +132,14 @@ def _gaps(tally: Tally, notes: Notes, has_rate: bool, has_rules: bool) -> dict[s
     return gaps
 
 
+def _hosts(tally: Tally, rows: list[Row], seconds: float) -> list[Row]:
+    """Each has a rate over its own part of the log, which may be short."""
+    for row, (name, amount) in zip(rows, breakdown.largest_first(tally.hosts.items()).items()):
+        row["duration_s"] = own = min(tally.host_seconds[name or ""], round(seconds, 3))
+        row["bytes_per_day"] = round(amount.bytes / own * DAY) if own >= SHORTEST_S else None
+    return rows
+
+
 def _by_rule(tally: Tally, origins: Origins, rules: RuleSet) -> Breakdown:
     lines = {line.rule: f"{line.place}: {line.text.strip()}" for line in rules.loaded}
     return breakdown.by(tally.kinds, lambda k: lines[r] if (r := origins.rule_of(k)) else None)
@@ -159,9 +169,8 @@ def figures(
     origins = Origins(rules.rules, machine) if rules else None
     kinds = list(map(origins.placed, tally.kinds)) if origins else tally.kinds
     bars, exclusions = timeline.bars(tally), suggest(tally, per_day(tally.event_bytes), origins)
-    minute = Minute(
-        start=time_text(tally.busiest_minute_s), bytes_per_day=tally.busiest_minute_bytes * DAY / 60
-    )
+    start_s, size, host = tally.busiest_minute
+    minute = Minute(start=time_text(start_s), bytes_per_day=size * DAY / 60, host=host or None)
     return {
         "events": tally.events,
         "records": sum(amount.number for amount in tally.types.values()),
@@ -182,7 +191,7 @@ def figures(
         "syscalls": rows("syscall", breakdown.by_syscall(kinds)),
         "users": rows("user", breakdown.by_user(kinds)),
         "record_types": rows("type", breakdown.largest_first(tally.types.items()), "records"),
-        "hosts": rows("host", breakdown.largest_first(tally.hosts.items())),
+        "hosts": _hosts(tally, rows("host", breakdown.largest_first(tally.hosts.items())), seconds),
         "rules": rows("rule", _by_rule(tally, origins, rules)) if origins and rules else None,
         "timeline": list(map(_bar, bars)),
         "peaks": list(map(_bar, timeline.peaks(bars))),

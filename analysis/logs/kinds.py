@@ -68,17 +68,17 @@ class Kind(NamedTuple):
     events: int
     bytes: int
     call_bytes: int  # in the records that describe the syscall, which a `never` rule drops
-    type: str  # SYSCALL if a rule logged the event, or else the record that raised it
-    key: str
-    arch: int | None
-    syscall: int | None
-    success: int | None
-    exe: str
-    auid: int | None
-    uid: int | None
-    euid: int | None
-    relation: Relation
-    path: str  # the root is empty
+    type: str = "SYSCALL"  # if a rule logged the event, or else the record that raised it
+    key: str = ""
+    arch: int | None = None
+    syscall: int | None = None
+    success: int | None = None
+    exe: str = ""
+    auid: int | None = None
+    uid: int | None = None
+    euid: int | None = None
+    relation: Relation = Relation.NO_FILE
+    path: str = ""  # the root is empty
     pid: int | None = None  # of one of the events
     login_name: str = ""  # as an ENRICHED log has them
     user_name: str = ""

@@ -9,34 +9,37 @@ from collections.abc import Collection, Iterator
 from auditlens.analysis import syscalls
 from auditlens.analysis.logs import breakdown
 from auditlens.analysis.logs.exclusions import Exclusion
-from auditlens.analysis.logs.kinds import is_within, total_bytes
+from auditlens.analysis.logs.kinds import Relation, is_within, total_bytes
 from auditlens.analysis.rules.model import UNSET, syscalls_in
 from auditlens.analysis.rules.text import rule_abi
 
 _RUNS_ANYTHING = re.compile(
-    r"(ba|da|z|k|c|tc|a|fi)?sh|busybox|toybox|(platform-)?python[\d.]*|perl[\d.]*|ruby[\d.]*"
-    r"|php[\d.]*(-fpm)?|node(js)?|java|lua[\d.]*|pwsh|[gm]?awk|env|xargs|find|make|sudo|su|ld-.*\.so.*"
+    r"(ba|da|z|k|c|tc|a|fi)?sh|(platform-)?python.*|(perl|ruby|lua)[\d.]*|php.*|node(js)?|java|pwsh"
+    r"|busybox|toybox|[gm]?awk|env|xargs|find|make|sudo|su|ld-.*\.so.*"
 )
 _GENERAL_TOOLS = frozenset(
     """cat chmod chown cp curl dd grep install ln mkdir mv nc rm rsync scp sed shred ssh tar tee
     touch truncate unzip wget coreutils""".split()  # noqa: SIM905
 )
 _OPEN_TO_ALL = ("/tmp", "/var/tmp", "/dev/shm", "/run/lock", "/dev/mqueue")
-_GUARDED = (
-    "/etc",
-    "/root",
-    "/boot",
-    "/home",
-    "/usr",
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/var/log",
-    "/var/spool",
+_GUARDED = re.compile(
+    r"/(etc|root|boot|home|usr|s?bin|lib(32|64)?|var/log|var/spool)(/.*)?|/var|.*/\.ssh(/.*)?"
+)
+_TELLING_CALLS = re.compile(
+    r"\w+_module|kexec_\w+|ptrace|bpf|u?mount2?|set\w*[ug]id\w*|memfd_create|connect"
 )
 _EMPTY_AT_BOOT = ("/run", "/var/run", "/dev/shm", "/tmp", "/sys/fs/cgroup")
-_SIGN_INS = ("USER_", "CRED_", "LOGIN", "CRYPTO_")
-_DENIALS = ("AVC", "USER_AVC", "SECCOMP", "APPARMOR", "ANOM_", "FANOTIFY")
+# Why records whose types begin so matter.
+_TYPES = {
+    ("AVC", "USER_AVC", "SECCOMP", "APPARMOR", "ANOM_", "FANOTIFY"): (
+        "These records report denials. It is better to mend the policy that causes them."
+    ),
+    ("TTY", "USER_TTY"): "These records are the keystrokes of audited sessions.",
+    ("USER_", "CRED_", "LOGIN", "CRYPTO_"): (
+        "These records are the trail of logins and sessions, which most policies require."
+    ),
+    ("",): "These records report changes to the system, which a policy may require.",
+}
 
 
 def _text_of(exclusion: Exclusion, *names: str) -> str | None:
@@ -83,7 +86,8 @@ def _open_folder(path: str, open_folders: Collection[str]) -> str | None:
 def _of_the_program(exclusion: Exclusion, open_folders: Collection[str]) -> Iterator[str]:
     program, launches = _text_of(exclusion, "exe"), "execve" in "".join(_calls(exclusion))
     if not program:
-        yield "It names no program, so anything that runs as this user is hidden too."
+        whose = "that runs as this user" if exclusion.rule.field("uid") else "on the host"
+        yield f"It names no program, so the same from anything {whose} is hidden too."
         return
     name = posixpath.basename(program)
     if _RUNS_ANYTHING.fullmatch(name):
@@ -99,7 +103,7 @@ def _of_the_program(exclusion: Exclusion, open_folders: Collection[str]) -> Iter
 
 def _of_the_place(exclusion: Exclusion, open_folders: Collection[str]) -> Iterator[str]:
     if not (path := _text_of(exclusion, "dir", "path")):
-        names_files = any(kind.found_its_file for kind in exclusion.removed)
+        names_files = any(kind.relation is not Relation.NO_FILE for kind in exclusion.removed)
         if names_files and "execve" not in "".join(_calls(exclusion)):
             yield "It names no folder, so it hides these calls on every file, watched or not."
         return
@@ -107,21 +111,23 @@ def _of_the_place(exclusion: Exclusion, open_folders: Collection[str]) -> Iterat
         yield f"{folder} is world-writable, and a usual place to stage an attack."
     elif around := next((folder for folder in _OPEN_TO_ALL if is_within(path, folder)), None):
         yield f"{path} is inside {around}, which is world-writable."
-    if any(is_within(path, folder) for folder in _GUARDED) or path == "/var":
+    if _GUARDED.fullmatch(path):
         yield f"{path} holds files that audit policies usually mean to watch."
 
 
-def _of_the_type(msgtype: str) -> Iterator[str]:
-    if msgtype.startswith(_DENIALS):
-        yield "These records report denials. It is better to mend the policy that causes them."
-    elif msgtype.startswith(_SIGN_INS):
-        yield "These records are the trail of logins and sessions, which most policies require."
+def _of_the_calls(exclusion: Exclusion) -> Iterator[str]:
+    if exclusion.msgtype:
+        yield next(why for starts, why in _TYPES.items() if exclusion.msgtype.startswith(starts))
+    if telling := list(filter(_TELLING_CALLS.fullmatch, _calls(exclusion))):
+        yield f"Policies watch {_either(telling)} because intruders need it."
+    if _text_of(exclusion, "success") == "0":
+        yield "It hides every kind of failure, so also attempts that were denied."
 
 
 def blind_spots(exclusion: Exclusion, open_folders: Collection[str] = ()) -> list[str]:
-    if exclusion.msgtype:
-        return list(_of_the_type(exclusion.msgtype))
-    found = [*_of_the_program(exclusion, open_folders), *_of_the_place(exclusion, open_folders)]
+    found = [*_of_the_calls(exclusion), *_of_the_program(exclusion, open_folders)]
+    if not exclusion.msgtype:
+        found += _of_the_place(exclusion, open_folders)
     if (login := exclusion.rule.field("auid")) and login.value != UNSET:
         found.append(f"It covers what a person does, after logging in as user {login.value}.")
     _, *other_keys = breakdown.by_key(exclusion.removed + exclusion.unsure)
@@ -136,7 +142,10 @@ def cautions(exclusion: Exclusion) -> list[str]:
     if folder and any(is_within(folder, parent) and folder != parent for parent in _EMPTY_AT_BOOT):
         found.append(f"If {folder} does not exist yet at boot, the line is skipped until a reload.")
     if file := _text_of(exclusion, "path"):
-        found.append(f"Once {file} has been replaced, a watch on it may win again, until a reload.")
+        found.append(
+            f"If {file} is a symbolic link, name its target instead. Once it has been replaced, a"
+            " watch on it may win again, until a reload."
+        )
     if total_bytes(exclusion.unsure) > 0.01 * exclusion.bytes:
         found.append("The log does not place some files, so it may save a little more.")
     return found

@@ -12,15 +12,26 @@ from auditlens.analysis.logs.tally import number_in, rows_in
 CHANGES_KEPT = 2000  # the latest ones
 KEYS_KEPT = 512  # of each
 ONE_LOAD_MS = 5000  # changes that follow each other within this time are one change
+# A message counts only at the start of its sender's text, so a command that quotes it does not.
+_KERNEL = r"(^(<\d+>)?|\] |kernel: )"
+_DAEMON = r"\b(auditd|audispd)(\[\d+\])?: "
+OF_THE_CARRIER = {
+    "the kernel's log left records out": rf"{_KERNEL}(audit: printk limit|\w*audit\w*_skb: \d)",
+    "syslog or the journal left lines out": r"imjournal.*messages lost|Suppressed \d+ .*audit",
+}
 # What each message means, and the words by which it is known.
 _MESSAGES = {
-    "the backlog was full": r"backlog limit exceeded|audit_backlog=\d+ > audit_backlog_limit=",
-    "the rate limit was reached": r"audit: rate limit exceeded",
-    "auditd took no records": r"kauditd (hold|retry) queue overflow",
-    "the kernel lost records": r"audit_lost=[1-9]|out of memory in audit_log_start",
-    "a plugin's queue was full": r"queue (to plugins )?is full - dropping event|event lost",
-    "auditd stopped writing": r"suspending logging|no space left on logging|DAEMON_ABORT",
-    "the kernel's log left records out": r"(kauditd_printk_skb|audit_printk_skb): \d+ callbacks",
+    "the backlog was full": rf"{_KERNEL}audit: (backlog limit exceeded|audit_backlog=\d+ >)",
+    "the rate limit was reached": rf"{_KERNEL}audit: rate limit exceeded",
+    "auditd took no records": rf"{_KERNEL}audit: kauditd (hold|retry) queue overflow",
+    "the kernel lost records": rf"{_KERNEL}audit: (audit_lost=[1-9]|out of memory)",
+    "auditd's socket overflowed": rf"{_DAEMON}Error receiving audit netlink packet",
+    "a plugin's queue was full": rf"{_DAEMON}(queue .*is full - drop|dispatch err .*event lost)",
+    "auditd stopped writing": (
+        rf"{_DAEMON}(Audit daemon (is suspending|has no space)|Record was not written)"
+        r"|(type=|: )DAEMON_ABORT "
+    ),
+    **OF_THE_CARRIER,
 }
 _PATTERNS = {meaning: re.compile(words) for meaning, words in _MESSAGES.items()}
 _ANY_MESSAGE = re.compile("|".join(_MESSAGES.values()))

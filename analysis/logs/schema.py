@@ -21,6 +21,7 @@ class BarRow(TypedDict):
 class Minute(TypedDict):
     start: str
     bytes_per_day: float
+    host: Optional[str]
 
 
 class ChangeRow(TypedDict):
@@ -46,6 +47,7 @@ class RiseRow(TypedDict):
 
 class MessageRow(TypedDict):
     meaning: str
+    is_of_audit: bool  # if not, the log that carried the records left lines out
     count: int
     first: Optional[str]
     last: Optional[str]
@@ -57,6 +59,7 @@ class Losses(TypedDict):
     lost_since_boot: Optional[int]
     missing_serials: Optional[int]
     cut_off_events: int
+    repeated_events: int
 
 
 class Lines(TypedDict):

@@ -26,19 +26,26 @@ class Step(NamedTuple):
     bytes: int
 
 
+class Minute(NamedTuple):
+    start_s: int = 0
+    bytes: int = 0
+    host: str = ""
+
+
 @dataclass
 class Tally:
     kinds: list[Kind] = field(default_factory=list)
     types: dict[str, Amount] = field(default_factory=dict)  # of records
     hosts: dict[str, Amount] = field(default_factory=dict)
+    host_seconds: dict[str, float] = field(default_factory=dict)  # from its first event to its last
     open_folders: set[str] = field(default_factory=set)  # that anyone may write to
     steps: list[Step] = field(default_factory=list)
     step_s: int = 1
     first_ms: int | None = None
     last_ms: int | None = None
-    busiest_minute_s: int = 0
-    busiest_minute_bytes: int = 0
+    busiest_minute: Minute = field(default_factory=Minute)  # of any one host
     missing_serials: int = 0
+    repeated_events: int = 0
     # Lines that are in no event.
     outside: Amount = field(default_factory=Amount)  # of --since and --until
     unreadable: Amount = field(default_factory=Amount)  # they look like records, and are damaged
@@ -111,6 +118,7 @@ def read_tally(text: bytes) -> Tally:
     tally = Tally(
         kinds=sorted((_kind(row[:3], row[5:]) for row in rows["kind"]), key=lambda k: -k.bytes),
         hosts=_amounts(rows["host"]),
+        host_seconds={row[5]: (int(row[4]) - int(row[3])) / 1000 for row in rows["host"]},
         open_folders=set(_amounts(rows["open"])),
         steps=sorted(Step(int(row[5]), row[6], int(row[0]), int(row[1])) for row in rows["step"]),
         first_ms=min((int(row[3]) for row in rows["host"]), default=None),
@@ -121,6 +129,7 @@ def read_tally(text: bytes) -> Tally:
         tally.types[name] = Amount(before.number + amount.number, before.bytes + amount.bytes)
     for name, number, size in rows["amount"]:
         setattr(tally, name, Amount(int(number), int(size)))
-    clock = map(int, rows["clock"][0])
-    tally.step_s, tally.busiest_minute_s, tally.busiest_minute_bytes, tally.missing_serials = clock
+    *numbers, host = rows["rest"][0]
+    tally.step_s, tally.missing_serials, tally.repeated_events, start_s, most = map(int, numbers)
+    tally.busiest_minute = Minute(start_s, most, host)
     return tally

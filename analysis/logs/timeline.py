@@ -18,6 +18,7 @@ RISE = 3  # times the rate before
 SHORTEST_BEFORE_S = 3  # of log before a rise, for there to be a rate to compare with
 SMALLEST_RISE = 0.1  # of the log's bytes
 SOON_BEFORE_S = 600  # a change to other keys is mentioned only if it came this shortly before
+LONGEST_SILENCE_S = 100 * DAY
 _ROUND_STEPS = (1, 5, 10, 30, 60, 300, 600, 1800, 3600, 21600, DAY)
 
 
@@ -46,9 +47,9 @@ def _bytes_by_time(steps: Iterable[Step]) -> dict[int, int]:
 
 
 def _silence(earlier_s: int, later_s: int, step_s: int) -> int:
-    """Over a day with no event at all is a missing file or a wrong clock, and does not count."""
+    """A longer one is a wrong clock, or a file from another age, and does not count."""
     gap = later_s - earlier_s - step_s
-    return gap if gap <= DAY else 0
+    return gap if gap <= LONGEST_SILENCE_S else 0
 
 
 def covered_seconds(tally: Tally) -> float:
@@ -56,7 +57,9 @@ def covered_seconds(tally: Tally) -> float:
         return 0.0
     times = list(_bytes_by_time(tally.steps))
     holes = (later - earlier - tally.step_s for earlier, later in zip(times, times[1:]))
-    return (tally.last_ms - tally.first_ms) / 1000 - sum(hole for hole in holes if hole > DAY)
+    return (tally.last_ms - tally.first_ms) / 1000 - sum(
+        hole for hole in holes if hole > LONGEST_SILENCE_S
+    )
 
 
 def _main_key(by_key: Counter[str]) -> str | None:

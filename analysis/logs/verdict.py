@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import cast
 
 from auditlens.analysis.logs.breakdown import UNKNOWN_FOLDER
+from auditlens.analysis.logs.folders import is_plain
 from auditlens.analysis.logs.schema import ChangeRow, LogFigures, LogReport, LogVerdict, Row
 from auditlens.analysis.profile.volume import LARGE_BYTES_PER_DAY, SHORTEST_SECONDS, daily
 from auditlens.analysis.rules.model import UNSET
@@ -21,11 +22,14 @@ def _number(row: Row, name: str) -> float:
     return cast(float, row[name])
 
 
-def _is_large(bytes_per_day: float | None, seconds: float, found: LogFigures) -> bool:
-    """For the loudest host. As in `top`, a short log must hold five seconds' worth."""
-    share = _number(found["hosts"][0], "percent") / 100 if found["hosts"] else 1
-    counted = (bytes_per_day or 0) * share * min(seconds / SHORTEST_SECONDS, 1)
-    return counted >= LARGE_BYTES_PER_DAY
+def _flooding_host(found: LogFigures) -> Row | None:
+    """As in `top`, a short log must hold five seconds' worth."""
+
+    def is_large(host: Row) -> bool:
+        counted = min(_number(host, "duration_s") / SHORTEST_SECONDS, 1)
+        return (_number(host, "bytes_per_day") or 0) * counted >= LARGE_BYTES_PER_DAY
+
+    return next(filter(is_large, found["hosts"]), None)
 
 
 def _leaders(found: LogFigures) -> Iterator[str]:
@@ -61,7 +65,11 @@ def _rise(found: LogFigures) -> Iterator[str]:
         f" {daily(rise['bytes_per_day'])}{key}, and stayed so {until}."
     )
     if change := rise["change"]:
-        link = "and that key is among the added" if rise["change_adds_the_key"] else "but no rule with that key"
+        link = (
+            "and that key is among the added"
+            if rise["change_adds_the_key"]
+            else "but no rule with that key"
+        )
         yield f"Before that, at {change['time']}, {change_in_words(change)}, {link}."
     else:
         yield "The log shows no rule change shortly before that, so look at the workload."
@@ -72,6 +80,11 @@ def _losses(found: LogFigures) -> Iterator[str]:
     for message in losses["messages"]:
         when = f", last at {message['last']}" if message["last"] else ""
         yield f"Messages that {message['meaning']}: {message['count']:,}{when}."
+    if losses["repeated_events"] > MOST_UNREAD * found["events"]:
+        yield (
+            f"{losses['repeated_events']:,} events are here more than once, as in a log and its"
+            " forwarded copy, so the figures are too high. Give only one copy."
+        )
     if losses["missing_serials"]:
         yield (
             f"By their serial numbers, {losses['missing_serials']:,} events are not here: they were"
@@ -83,11 +96,13 @@ def _doubt(found: LogFigures) -> tuple[str, str] | None:
     """Why a small log does not show that little is logged, and what to do about that."""
     if broken := next((file for file in found["files"] if file["problem"]), None):
         return f"{broken['name']} {broken['problem']}", "Give a whole, readable copy of it."
+    if messages := found["losses"]["messages"]:
+        return messages[0]["meaning"], "Give audit.log itself."
     if not found["events"]:
         within = " from --since to --until" if found["outside_window"]["lines"] else ""
         return (
             f"there is no audit record{within}, and no message about a loss",
-            "Give audit.log, or a longer stretch of it.",
+            "If this is the kernel's log, it reports no loss. The volume shows in audit.log.",
         )
     if found["unreadable"]["bytes"] > MOST_UNREAD * found["event_bytes"]:
         lines = found["unreadable"]["lines"]
@@ -101,6 +116,12 @@ def _doubt(found: LogFigures) -> tuple[str, str] | None:
 
 def _how_to_stop_it(found: LogFigures) -> str:
     if not (rows := found["exclusions"]):
+        program = str(found["programs"][0]["program"] or "") if found["programs"] else ""
+        if program.startswith("/") and not is_plain(program):
+            return (
+                f"No rule can safely name {program}. If it was replaced while it ran, restart it"
+                " and look again. Otherwise narrow the rules of the largest keys."
+            )
         return "No narrow exclusion saves much. Narrow or remove the rules of the largest keys."
     what = (
         "the exclusion below, which saves" if len(rows) == 1 else "the exclusions below, which save"
@@ -111,35 +132,51 @@ def _how_to_stop_it(found: LogFigures) -> str:
     )
 
 
+def _volume(found: LogFigures) -> tuple[LogVerdict, str] | None:
+    """The thresholds are for one host."""
+    rise, minute, is_fleet = found["rise"], found["busiest_minute"], len(found["hosts"]) > 1
+    rate = daily(found["bytes_per_day"])
+    if host := _flooding_host(found):
+        if is_fleet:
+            own = daily(_number(host, "bytes_per_day"))
+            return "flood", f"The host {host['host'] or 'with no name'} logs {own}."
+        return "flood", f"Audit logs {rate}, in {found['events_per_s']:,.0f} events a second."
+    if not minute or minute["bytes_per_day"] < LARGE_BYTES_PER_DAY:
+        return None
+    where = f" on {minute['host']}" if is_fleet and minute["host"] else ""
+    if rise and not rise["end"] and rise["bytes_per_day"] >= LARGE_BYTES_PER_DAY:
+        most = f", most of it{where}" if where else ""
+        return "flood", f"At the end of this log, audit logs {daily(rise['bytes_per_day'])}{most}."
+    return "bursts", (
+        f"Audit logs {rate} on average, but its busiest minute, at {minute['start']}{where}, ran at"
+        f" {daily(minute['bytes_per_day'])}."
+    )
+
+
 def _decide(found: LogFigures) -> tuple[LogVerdict, str, str]:
-    rate, rise, minute = found["bytes_per_day"], found["rise"], found["busiest_minute"]
-    if messages := found["losses"]["messages"]:
-        step = _how_to_stop_it(found) if found["events"] else "Run this on audit.log too."
+    if messages := [message for message in found["losses"]["messages"] if message["is_of_audit"]]:
+        step = (
+            _how_to_stop_it(found) if found["exclusions"] else "Run this on all of audit.log too."
+        )
         summary = f"Audit records were lost: {messages[0]['meaning']}."
         return "backlog", summary, f"{step} `auditlens top` shows what auditd waits for."
-    if rate and _is_large(rate, found["duration_s"], found):
-        summary = f"Audit logs {daily(rate)}, in {found['events_per_s']:,.0f} events a second."
-        return "flood", summary, _how_to_stop_it(found)
-    if minute and _is_large(minute["bytes_per_day"], 60, found):
-        if rise and not rise["end"] and rise["bytes_per_day"] >= LARGE_BYTES_PER_DAY:
-            summary = f"At the end of this log, audit logs {daily(rise['bytes_per_day'])}."
-            return "flood", summary, _how_to_stop_it(found)
-        summary = (
-            f"Audit logs {daily(rate)} on average, but its busiest minute, at {minute['start']},"
-            f" ran at {daily(minute['bytes_per_day'])}."
-        )
-        return "bursts", summary, f"{_how_to_stop_it(found)} --since and --until pick out a burst."
+    if large := _volume(found):
+        picking = " --since and --until pick out a burst." if large[0] == "bursts" else ""
+        return *large, _how_to_stop_it(found) + picking
     if doubt := _doubt(found):
         return "unknown", f"It cannot be told whether audit logs too much: {doubt[0]}.", doubt[1]
+    hosts = f" from {len(found['hosts']):,} hosts" if found["hosts"][1:] else ""
     return (
         "none",
-        f"This log is small: {daily(rate)}, and no minute in it is a flood.",
+        f"This log is small: {daily(found['bytes_per_day'])}{hosts}, and no minute is a flood.",
         f"Rules can be slow without logging, which `auditlens top` measures. {_ASK_THE_KERNEL}",
     )
 
 
 def judge(found: LogFigures) -> LogReport:
     verdict, summary, step = _decide(found)
+    if verdict == "none":  # a small log is not worth the loss of any event
+        found = {**found, "exclusions": [], "drop_in": None}
     return {
         "verdict": verdict,
         "summary": summary,

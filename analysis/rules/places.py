@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
+from auditlens.analysis.rules.command import Verb
 from auditlens.analysis.rules.line import Line
 from auditlens.analysis.rules.model import Rule
 
@@ -19,10 +20,10 @@ def _shape(rule: Rule) -> tuple[object, ...]:
 
 
 class Places:
-    def __init__(self, lines: Iterable[Line]) -> None:
+    def __init__(self, lines: Iterable[Line], verbs: Container[Verb] = ("add", "prepend")) -> None:
         self._by_shape: dict[tuple[object, ...], list[Line]] = defaultdict(list)
         for line in lines:
-            if line.command.verb in ("add", "prepend"):
+            if line.command.rule and line.command.verb in verbs:
                 self._by_shape[_shape(line.rule)].append(line)
 
     def line_of(self, rule: Rule) -> Line | None:

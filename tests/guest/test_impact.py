@@ -11,6 +11,7 @@ from support.guests import LOOP, on
 SET_UP = """
 mkdir -p watched/deep other/inner volume outside box; ln -s watched/deep link
 touch watched/deep/file secret outside/file; chmod 600 secret; cp /bin/true tool; ln -s tool alias
+printf '#!/bin/sh\\n' >script; chmod +x script; touch target; ln -s target pointer
 """
 # Each line is a way in which a name differs from the place, or a field that is easily got wrong.
 JOB = """
@@ -19,10 +20,11 @@ mkdir -p other/inner/tree/a; touch other/inner/tree/a/1 other/inner/tree/a/2; rm
 (cd watched/deep; chmod 644 file; cat file ../../outside/file absent 2>/dev/null)
 mv outside/file watched/moved; mv watched/moved outside/file
 setpriv --reuid 1234 cat secret secret 2>/dev/null
-./alias; ./tool; sh -c 'echo 1000 >/proc/self/loginuid; kill -0 1; kill -0 1'
+./alias; ./tool; ./script; /work/script; chmod 600 pointer
+sh -c 'echo 1000 >/proc/self/loginuid; kill -0 1; kill -0 1'
 unshare -m sh -c 'mount --bind /work/volume /work/box; echo >/work/box/1; echo >/work/box/2
     mount -t tmpfs none /work/watched; echo >/work/watched/not-the-hosts'
-true
+rm volume/1 volume/2 link/through-a-link
 """
 RULES = """
 -a never,exit -F arch=b64 -S fchmodat -F dir=/work/watched
@@ -31,6 +33,8 @@ RULES = """
 -w /work/other/inner -p w -k inner
 -w /work/volume -p wa -k volume
 -w /work/secret -p r -k secret
+-w /work/script -p x -k script
+-w /work/target -p a -k target
 -w /work/link -p wa -k inert
 -a always,exit -F arch=b64 -S execve -F exe=/work/tool -k tool
 -a always,exit -F arch=b64 -S kill -F auid>=1000 -F auid!=unset -F a1=0 -k signals
@@ -68,14 +72,15 @@ def test_each_rule_gets_the_events_that_the_kernel_logs_for_it(guest, cli, tmp_p
     assert guest.rules(rules) == []
     events, sizes = logged_by_key(guest.logged_by("sh job.sh")[1])
     rows, seconds = [row for row in found["rules"] if row["key"]], found["duration_s"]
-    assert {row["key"]: round(row["events_per_s"] * seconds) for row in rows} == {
-        row["key"]: events[row["key"]] for row in rows
-    }
     assert len(events) == len(rows) - 2
     for row in rows:
-        assert row["bytes_per_day"] * seconds / 86400 == pytest.approx(
-            sizes[row["key"]], rel=0.25
-        ), row
+        sure, logged = round(row["events_per_s"] * seconds), events[row["key"]]
+        if (row["key"], guest.machine.kernel) == ("reads", "7.x"):  # kernels differ on stat
+            assert sure < logged <= sure + round(row["undecided_per_s"] * seconds)
+            continue
+        assert (sure, row["undecided_per_s"]) == (logged, 0), row
+        size = row["bytes_per_day"] * seconds / 86400
+        assert size == pytest.approx(sizes[row["key"]], rel=0.25), row
 
     # Elsewhere, with no kernel and none of those folders, the saved sample gives the same.
     (tmp_path / "sample.json").write_text(guest.check("cat sample.json"))
@@ -100,8 +105,6 @@ def test_on_a_locked_host_that_panics_it_logs_nothing_and_still_sees_a_flood(gue
     found = json.loads(done.stdout)
     assert (done.status, logged, found["way"]["name"]) == (1, [], "no-bpf")
     assert found["verdict"] == "backlog" and "-k loop" in found["culprit"]
-    timing = json.loads(done.stderr.splitlines()[-1])
-    assert found["calls_per_s"] == pytest.approx(1e9 * timing["calls"] / timing["ns"], rel=0.6)
 
 
 @on(slow=["6.12-icount"])

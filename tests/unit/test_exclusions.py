@@ -82,8 +82,14 @@ def test_a_watch_cannot_match_a_file_that_was_not_found(suggest):
         (writes(Log(), "/srv/a", auid=1000), "what a person does"),
         (writes(Log(), "/srv/a").write("/srv/a/key", key="secrets"), "other keys: secrets"),
         (Log().message("USER_AUTH", times=30), "trail of logins"),
+        (Log().message("USER_TTY", times=30), "keystrokes"),
+        (Log().message("ADD_USER", times=30), "names no program"),
+        (writes(Log(), "/srv/a", exe="/usr/sbin/php-fpm8.2"), "runs other code"),
+        (writes(Log(), "/var/lib/jenkins/.ssh"), "mean to watch"),
+        (Log().call(number=313, times=30), "finit_module"),
+        (Log().call(success="no", times=30), "denied"),
     ],
-    ids=range(10),
+    ids=range(16),
 )
 def test_blind_spots(suggest, log, warning):
     result = suggest(log)
@@ -143,3 +149,15 @@ def test_the_file_is_written_only_when_asked_and_never_over_the_log(cli, tmp_pat
     assert cli("log", file, "-o", file).status == 2
     assert cli("log", file, "-o", out := tmp_path / "00.rules").status == 0
     assert "\n-i\n" in out.read_text() and out.stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize("program", ["/opt/My App/agent", "/usr/bin/postgres (deleted)"])
+def test_one_program_that_no_rule_can_name_does_not_get_all_programs_excluded(suggest, program):
+    result = suggest(writes(Log(), "/srv/a", 900, exe=program, uid=33).write("/srv/a/x", uid=33))
+    assert result["exclusions"] == [] and program in result["next_step"]
+
+
+def test_a_small_log_gets_no_exclusion(cli, tmp_path):
+    file = Log(gap=60).message("USER_LOGIN", times=90).saved(tmp_path)
+    assert "not written" in cli("log", file, "-o", tmp_path / "00.rules").stderr
+    assert not (tmp_path / "00.rules").exists()

@@ -210,6 +210,9 @@ def test_the_gate_does_not_pass_on_doubt(impact):
     assert impact("-w /etc/ -p w", _opens(100, None), "--fail-over", "1GB").status == 1
     assert impact(SEMOP, semops(1, ns_per_instruction=None), "--fail-over", "50%").status == 1
     assert impact(f"{SEMOP}\n-a nonsense", semops(1), "--fail-over", "50%").status == 1
+    assert impact(SEMOP, semops(0, seconds=0.05), "--fail-over", "1GB").status == 1
+    with pytest.raises(SystemExit):  # as a percentage, it could never fail
+        impact(SEMOP, semops(900), "--fail-over", "100")
 
 
 def test_a_gap_is_filled_from_its_edges():
@@ -251,3 +254,65 @@ def test_a_file_is_found_wherever_its_file_system_is_mounted():
     assert mounts.places_of(8 << 20 | 1, "/data/volume/f") == ["/mnt/a b/f", "/data/volume/f"]
     assert mounts.places_of(50, "/etc/passwd") == ["/run/containerd/x/rootfs/etc/passwd"]
     assert mounts.places_of(51, "/etc/passwd") == []
+
+
+@pytest.mark.parametrize(
+    ("loaded", "new", "taken"),
+    [
+        ("-w /etc/passwd -p wa", "-w /var/ -p wa", _opens(2000, None)),
+        ("-w /etc/shadow -p w", "-w /etc/hosts -p w", _opens(50_000, ["/tmp/x"])),
+        (
+            "-a always,exit -S openat -F obj_uid=0",
+            "-a always,exit -S openat -F obj_uid=26",
+            _opens(2000, ["/tmp/x"]),
+        ),
+    ],
+    ids=range(3),
+)
+def test_doubt_about_a_loaded_rule_does_not_cancel_doubt_about_a_new_one(
+    impact, loaded, new, taken
+):
+    alone = impact(new, taken).json["added"]["events_per_s_ci95"]
+    taken = {**taken, "loaded": [stored(rule) for rule in rules_of(loaded).rules]}
+    done = impact(new, taken, "--fail-over", "1GB")
+    assert (done.status, done.json["verdict"]) == (1, "unknown")
+    assert done.json["added"]["events_per_s_ci95"] == alone
+    assert impact(f"-D\n{loaded}", taken).json["added"]["events_per_s_ci95"] == [0, 0]
+
+
+@pytest.mark.parametrize("new", ["-D -k quiet", "-d never,exit -F arch=b64 -S semop -k quiet"])
+def test_deleting_a_loaded_never_rule_floods(impact, new):
+    found = impact(
+        new, semops(900, loaded=f"-a never,exit -F arch=b64 -S semop -k quiet\n{SEMOP}")
+    ).json
+    assert (found["verdict"], found["added"]["events_per_s"], found["failures"]) == (
+        "flood",
+        900,
+        [],
+    )
+
+
+@pytest.mark.parametrize(
+    ("loaded", "new"),
+    [
+        ("", "-a always,exit -F arch=b64 -S exit_group"),
+        ("", "-a always,user -F uid=0"),
+        ("-a always,exclude -F msgtype=NETFILTER_CFG", f"-D\n{SEMOP}"),
+    ],
+)
+def test_what_no_sample_shows_is_unknown(impact, loaded, new):
+    done = impact(new, semops(1, loaded=loaded), "--fail-over", "100GB")
+    assert (done.status, done.json["verdict"]) == (1, "unknown")
+    assert loaded or done.json["rules"][0]["events_per_s"] is None
+
+
+@pytest.mark.parametrize(
+    ("loaded", "new", "remark"),
+    [
+        (SEMOP, SEMOP, "loaded already"),
+        ("-a never,task", SEMOP, "hides 100%"),
+        ("", "-c\n-a always,exit -S semopp\n-w /etc/", "left out"),
+    ],
+)
+def test_a_rule_that_would_do_nothing_is_pointed_out(impact, loaded, new, remark):
+    assert remark in " ".join(impact(new, semops(900, loaded=loaded)).json["evidence"])

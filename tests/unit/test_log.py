@@ -381,3 +381,84 @@ def test_parquet_has_a_row_for_each_event(cli, tmp_path):
     )
     assert first["time"].timestamp() == START + 0.01 and frame["key"].iloc[6] == "a,b"
     assert cli("log", file, "--parquet", file).status == 2 and file.read_text() == mixed().text
+
+
+def on_host(name, log):
+    return "".join(f"node={name} {line}" for event in log.events for line in event)
+
+
+def _burst(start):
+    return Log(gap=0.02, start=start).call(times=3000)
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict"),
+    [
+        # One host of many floods, for a small part of the whole log.
+        (
+            "".join(on_host(n, Log(gap=30).call(times=3000)) for n in "abc")
+            + on_host("new", _burst(START + 89_000)),
+            "flood",
+        ),
+        # Quiet hosts, one after the other, whose times overlap.
+        ("".join(on_host(n, Log(gap=0.5).call(times=4000)) for n in "ab"), "none"),
+        # A minute's flood that lies across two minutes of the clock.
+        (_burst(START + 10).text + Log(gap=30, start=START + 99).call(times=3000).text, "bursts"),
+        # A few events every other day.
+        ("".join(Log(start=START + 200_000 * n).call(times=60).text for n in range(10)), "none"),
+    ],
+    ids=range(4),
+)
+def test_the_thresholds_are_for_one_host_and_one_minute(read, text, verdict):
+    assert read(text)["verdict"] == verdict
+
+
+def test_folders_stand_for_hosts_that_have_no_name(cli, tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        Log(gap=0.04).call(times=4000, comm=name).saved(tmp_path / name)
+    found = cli("log", tmp_path, "--json").json
+    assert (found["verdict"], [row["events"] for row in found["hosts"]]) == ("none", [4000, 4000])
+
+
+def test_the_journals_of_two_hosts_stay_apart(read):
+    lines = FORMS["journal"](mixed().text).splitlines(keepends=True)
+    found = read("".join(line.replace("web1", host) for line in lines for host in ("web1", "web2")))
+    assert [(row["events"], row["percent"]) for row in found["hosts"]] == [(11, 50), (11, 50)]
+
+
+def test_a_reboot_does_not_hide_missing_events(read):
+    second = Log(gap=30, start=START + 9000).call(times=400)
+    del second.events[10:50]
+    assert read(Log(gap=30).call(times=90).text + second.text)["losses"]["missing_serials"] == 40
+
+
+def test_events_that_are_there_twice_are_pointed_out(read):
+    text = Log().call(times=2000).text
+    for twice in (text + FORMS["syslog"](text), re.sub(r"(.*\n)", r"\1\1", text)):
+        found = read(twice)
+        assert found["losses"]["repeated_events"] > 1900 and "more than once" in str(
+            found["evidence"]
+        )
+
+
+@pytest.mark.parametrize(
+    ("line", "verdict"),
+    [
+        ("auditd[9]: Record was not written to disk (No space left on device)", "backlog"),
+        ("auditd[9]: Error receiving audit netlink packet (No buffer space available)", "backlog"),
+        ("kernel: [12.5] audit: backlog limit exceeded", "backlog"),
+        ("rsyslogd: imjournal: 48211 messages lost due to rate-limiting", "unknown"),
+        ("systemd-journald[3]: Suppressed 48211 messages from auditd.service", "unknown"),
+        ("kernel: kauditd_printk_skb: 14 callbacks suppressed", "unknown"),
+        ("sudo: COMMAND=/bin/grep audit: backlog limit exceeded", "none"),
+    ],
+)
+def test_messages_count_by_their_sender_and_take_the_year_of_the_records(read, line, verdict):
+    text = f"{FORMS['syslog'](_quiet().text)}Nov 15 00:00:00 web1 {line}\n"
+    assert read(text, "--since", "2023-11-01", "--until", "2023-12-01")["verdict"] == verdict
+
+
+def test_a_time_beyond_the_calendar_is_no_time(read):
+    found = read("9999-12-31T23:59:59-1200 h kernel: audit: backlog limit exceeded\n")
+    assert found["losses"]["messages"][0]["last"] is None

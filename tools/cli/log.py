@@ -42,8 +42,9 @@ def _moment(text: str) -> int:
     if since_1970 := re.fullmatch(r"@(\d{1,11}(\.\d+)?)|(\d{9,11}(\.\d+)?)", text):
         return round(1000 * float(since_1970[1] or since_1970[3]))
     days = {"TODAY": midnight, "YESTERDAY": midnight - timedelta(days=1)}
-    if re.match(r"\d\d:", text):
+    if re.match(r"\d\d?:", text):
         text = f"{midnight.date()} {text}"
+    text = re.sub(r"(?<=[ T])(?=\d:)", "0", text)
     try:
         moment = days.get(text) or datetime.fromisoformat(text.replace("Z", "+00:00"))
         return round(1000 * moment.timestamp())

@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from auditlens.analysis.errors import AuditlensError
-from auditlens.cli.common import add_btf, add_wish, bounded, count, emit, say, seconds
-from auditlens.cli.rule_options import FILE_HELP, read_and_warn, read_setting
+from auditlens.analysis.rules.host import RuleHost
+from auditlens.analysis.rules.ruleset import RuleSet, read_rules
+from auditlens.cli.common import add_btf, add_wish, bounded, count, say, seconds, warn
+from auditlens.cli.rule_options import FILE_HELP, read_setting
 from auditlens.cli.window import DEFAULT_SECONDS, Window
 
 if TYPE_CHECKING:  # the other `rules` commands do without these modules
     from auditlens.analysis.impact.sample import Sample
     from auditlens.analysis.impact.verdict import Limit
-    from auditlens.analysis.rules.ruleset import RuleSet
 
 _BYTES = {"KB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12}
 
@@ -28,7 +29,11 @@ def _limit(text: str) -> Limit:
         raise argparse.ArgumentTypeError("must be such as 5%, 2GB or 100/s")
     if found[2] in _BYTES:
         return Limit(float(found[1]) * _BYTES[found[2]], "bytes a day")
-    return Limit(float(found[1]), "events a second" if found[2] == "/S" else "percent")
+    if found[2] == "/S":
+        return Limit(float(found[1]), "events a second")
+    if float(found[1]) >= 100:
+        raise argparse.ArgumentTypeError("is a percentage unless it ends in GB or /s, so under 100")
+    return Limit(float(found[1]), "percent")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -80,6 +85,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_wish(parser)
 
 
+def _read(path: str, host: RuleHost) -> RuleSet:
+    """Which lines fail depends on the loaded rules too, so that is left to the result."""
+    rules = read_rules(path, host)
+    rules.require_a_rule()
+    for sentence in rules.source.warnings:
+        warn(sentence)
+    return rules
+
+
 def _from_a_file(args: argparse.Namespace) -> tuple[RuleSet, Sample]:
     from auditlens.analysis.impact.proposal import host_of
     from auditlens.analysis.impact.reading import read_sample
@@ -90,7 +104,7 @@ def _from_a_file(args: argparse.Namespace) -> tuple[RuleSet, Sample]:
         )
     sample = read_sample(args.sample)
     args.paths = args.paths or "guess"
-    return read_and_warn(
+    return _read(
         args.file, host_of(sample, read_setting(args, args.file).host, args.auditctl)
     ), sample
 
@@ -99,7 +113,7 @@ def _from_this_host(args: argparse.Namespace, window: Window) -> tuple[RuleSet, 
     from auditlens.files import write_atomically
     from auditlens.impact.sampling import SamplingOptions, take_sample
 
-    new = read_and_warn(args.file, read_setting(args, args.file).host)
+    new = _read(args.file, read_setting(args, args.file).host)
     duration = args.duration or (math.inf if args.command else DEFAULT_SECONDS)
     options = SamplingOptions(
         duration, None if args.continuous else args.budget, args.btf, args.wish
@@ -115,12 +129,11 @@ def _from_this_host(args: argparse.Namespace, window: Window) -> tuple[RuleSet, 
 
 def run(args: argparse.Namespace) -> int:
     from auditlens.analysis.impact.proposal import propose
-    from auditlens.analysis.impact.verdict import breaches, judge
+    from auditlens.analysis.impact.verdict import judge
     from auditlens.report.impact import impact_lines
 
     with Window(args.command) as window:
         new, sample = _from_a_file(args) if args.sample else _from_this_host(args, window)
-        impact = judge(propose(new, sample, args.replace), sample)
-        failed = breaches(impact, args.fail_over) if args.fail_over else []
-        emit(args, {**impact, "over_limits": failed}, impact_lines(impact, args.limit, failed))
-    return 1 if failed else 0
+        impact = judge(propose(new, sample, args.replace), sample, args.fail_over)
+        window.deliver(args, impact, impact_lines(impact, args.limit))
+    return 1 if impact["over_limits"] else 0

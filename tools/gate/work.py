@@ -88,7 +88,7 @@ def sampling_calls_with_bpf(seconds: float) -> Work:
     """It reads each sample with two calls, and then follows the links in its paths."""
     return (
         _waking(seconds, bpf=4)
-        + plain_calls(bpf=10_000, newfstatat=3000)
+        + plain_calls(bpf=10_000, newfstatat=6000, getppid=600)
         + reading("/proc/stat", 20)
     )
 
@@ -98,7 +98,12 @@ def sampling_calls_without_bpf(seconds: float) -> Work:
     bursts = plain_calls(
         None, counters, perf_event_open=1, ioctl=2, mmap=1, fcntl=1, munmap=1, close=2
     )
-    return _waking(seconds, read=4 * _cpus()) + bursts + reading("/proc/self/status", 1000)
+    return (
+        _waking(seconds, read=4 * _cpus())
+        + bursts
+        + plain_calls(getppid=600)
+        + reading("/proc/self/status", 1000)
+    )
 
 
 def explaining(rule_files: str) -> Work:

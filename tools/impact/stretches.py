@@ -28,7 +28,9 @@ class Recorder:
             Allowance(SHARE * budget, BURST_S * budget, LONGEST_WAIT) if budget else CONTINUOUS
         )
         self._tap, self.stretches = tap, list[Watched]()
-        self._bursts = Bursts(tap.attached, self._switch, tap.runs, tap.run_s, allowance)
+        self._bursts = Bursts(
+            tap.attached, self._switch, tap.runs, tap.run_s, allowance, most_taken=0.8
+        )
         self._is_counting = False
         self._start = self._since = time.monotonic()
         self._watched_s = 0.0

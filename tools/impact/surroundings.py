@@ -6,25 +6,27 @@ import os
 import platform
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 from auditlens.analysis.impact.sample import LogStyle
 from auditlens.analysis.logs.kinds import prefixes_of
 from auditlens.analysis.rules.model import Rule
 from auditlens.host.facts import read_text
+from auditlens.impact.decoding import text_of
 from auditlens.native import binary, run_json
 
 DAEMON_CONFIG = "/etc/audit/auditd.conf"
 INSTRUCTIONS_PER_LINE = 3800  # of tools/bench/pace.c, on the instruction clock
-_USUAL_LINKS = (
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib64",
-    "/usr/sbin",
-    "/var/run",
-    "/var/lock",
-    "/home",
+_FOLDERS_WITH_LINKS = (
+    "/",
+    "/etc",
     "/opt",
+    "/srv",
+    "/usr",
+    "/usr/local",
+    "/var",
+    "/var/lib",
+    "/var/log",
 )
 
 
@@ -41,16 +43,19 @@ def log_style() -> LogStyle:
     )
 
 
+def _links_in(folder: str) -> list[str]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        return [entry.path for entry in entries if entry.is_symlink()]
+    return []
+
+
 def links_for(rules: Iterable[Rule]) -> dict[str, str]:
-    """The symbolic links on the way to these rules' paths, and the usual ones."""
-    paths = (
-        str(f.value) for rule in rules for f in rule.fields if f.name in ("path", "dir", "exe")
-    )
-    candidates = {
-        *_USUAL_LINKS,
-        *(prefix for path in paths for prefix in prefixes_of(path.rstrip("/"))),
-    }
-    return {path: os.path.realpath(path) for path in sorted(candidates) if os.path.islink(path)}
+    """The symbolic links on the way to these rules' paths, and those that other rules may meet."""
+    fields = (field for rule in rules for field in rule.fields)
+    paths = (str(f.value).rstrip("/") for f in fields if f.name in ("path", "dir", "exe"))
+    links = {prefix for path in paths for prefix in prefixes_of(path) if os.path.islink(prefix)}
+    links.update(link for folder in _FOLDERS_WITH_LINKS for link in _links_in(folder))
+    return {text_of(link): text_of(os.path.realpath(link)) for link in sorted(links)}
 
 
 def ns_per_instruction() -> float:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+import time
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import Protocol
 
 from auditlens.analysis.impact.sample import Sort
+
+ROUNDS, CALLS = 3, 100
+LEAST_RUN_S = 30e-9  # noise can hide the difference
 
 
 class Tap(Protocol):
@@ -25,3 +30,20 @@ class Tap(Protocol):
 
     def sorts(self) -> Mapping[int, Sort]:
         """With their samples. Call it once, at the end."""
+
+
+def _call_s() -> float:
+    rounds = []
+    for _ in range(ROUNDS):
+        start = time.perf_counter()
+        for _ in range(CALLS):
+            os.getppid()
+        rounds.append((time.perf_counter() - start) / CALLS)
+    return min(rounds)
+
+
+def cost_of_a_run(attached: Callable[[], AbstractContextManager[None]]) -> float:
+    """What a probe adds to each syscall, by timing this process's own."""
+    bare = _call_s()
+    with attached():
+        return max(_call_s() - bare, LEAST_RUN_S)

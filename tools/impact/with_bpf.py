@@ -23,13 +23,13 @@ from auditlens.impact.maps import (
     RawCall,
     Shape,
 )
+from auditlens.impact.tap import cost_of_a_run
 from auditlens.probes.libbpf import BpfObject
 
 MANY_SAMPLES, FEW_SAMPLES = (
     400,
     24,
 )  # of each sort; the first for calls that rules are likely to want
-RUN_NS = 260  # assumed: the tracepoint and the counting, which a program cannot time itself
 _MORE_VARIANTS: tuple[Variant, ...] = ("writes", "denied", "fails")  # as in calls.bpf.c
 
 
@@ -38,8 +38,6 @@ def _or_none(argument: int | None) -> int:
 
 
 class BpfTap:
-    run_s = RUN_NS / 1e9
-
     def __init__(self, bpf: BpfObject, decoder: Decoder, auditd_pid: int, wanted: int) -> None:
         """`wanted` is the set of calls that the proposal names, which get more samples."""
         self._bpf, self._decoder, self._machine = bpf, decoder, platform.machine()
@@ -47,6 +45,8 @@ class BpfTap:
         self._counted = [0] * SORTS
         self._variants: dict[int, tuple[Call, Variant]] = {}
         self.calls_without_context = 0
+        self.run_s = cost_of_a_run(self.attached)  # with no shapes yet, it keeps no sample
+        self._counts.set(0, Counts())
         bpf.map("ignored").set(0, Ignored(os.getpid(), auditd_pid))
         for index in range(2 * NUMBERS):
             call = Call(index % NUMBERS, compat=index >= NUMBERS)
@@ -73,7 +73,7 @@ class BpfTap:
 
     def runs(self) -> list[int]:
         by_cpu = self._effort.per_cpu(0, Effort)
-        return [effort.runs + effort.sampling_ns // RUN_NS for effort in by_cpu]
+        return [effort.runs + round(effort.sampling_ns / 1e9 / self.run_s) for effort in by_cpu]
 
     def new_counts(self) -> Mapping[int, int]:
         before, self._counted = self._counted, self._counts.get(0, Counts()).of[:]

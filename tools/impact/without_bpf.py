@@ -27,17 +27,18 @@ from auditlens.analysis.rules.event import event_from
 from auditlens.analysis.rules.model import ALL_SYSCALLS, ARGUMENTS, UNSET, syscalls_in
 from auditlens.host import facts
 from auditlens.impact.decoding import labels_of, text_of
+from auditlens.impact.tap import cost_of_a_run
 from auditlens.probes import perf_events
 from auditlens.top.rings import Ring, RingRecordKind
 
 TRACEPOINT = "events/raw_syscalls/sys_enter/id"
 SAMPLES_PER_BURST, SAMPLES_KEPT, PROCESSES_READ = 150, 400, 200
 MOST_IN_A_FILTER = 64
-RUN_NS, TEST_NS = 700, 40  # assumed: the two counters, and each test in their filter
 RING_HZ = 200  # sizes the buffers, which then hold over a thousand samples
 # Primes, so that one call in so many does not fall into step with a loop.
 _PERIODS = (1, 2, 3, 5, 7, 11, 17, 29, 47, 79, 131, 223, 373, 631, 1061, 1787, 3011, 5077, 8543)
 _SAMPLE = struct.Struct("=I4x8x4x8xq4Q")  # the process; then the call's number and arguments
+_Caller = tuple[int, int]  # a process, and the second in which it was read
 
 
 @dataclass
@@ -99,25 +100,25 @@ class PerfTap:
         self._tracepoint, self._cpus = _tracepoint(), facts.online_cpu_numbers()
         self._has_labels, self._names = has_labels, syscalls.names(platform.machine())
         self._wanted = [n for n in syscalls_in(wanted & ALL_SYSCALLS) if n in self._names]
-        theirs = f"common_pid != {os.getpid()} && common_pid != {auditd_pid}"
+        theirs, self._own_pid = f"common_pid != {auditd_pid}", os.getpid()
         self._counters = [_Counter(theirs, _PERIODS[8])]
         tests = list(_tests_for(self._wanted))
         self._has_own_counter = 0 < len(tests) <= MOST_IN_A_FILTER
-        self.run_s = RUN_NS / 1e9
         if self._has_own_counter:
             self._counters.append(_Counter(f"({' || '.join(tests)}) && {theirs}", 1))
-            self.run_s += TEST_NS * len(tests) / 1e9
         self._runs, self._runs_before = [0] * len(self._cpus), [0] * len(self._cpus)
         self._reading_s = 0.0
         self._new, self._estimated, self._seen = Counter[int](), Counter[int](), Counter[int]()
-        self._kept: dict[int, list[tuple[float, int, tuple[int, ...]]]] = defaultdict(list)
-        self._callers: dict[int, SampledCall] = {}
+        self._kept: dict[int, list[tuple[float, _Caller, tuple[int, ...]]]] = defaultdict(list)
+        self._callers: dict[_Caller, SampledCall] = {}
+        self.run_s = cost_of_a_run(self._counting)
 
     @contextmanager
-    def attached(self) -> Iterator[None]:
+    def _counting(self) -> Iterator[None]:
         with ExitStack() as stack:
             for counter in self._counters:
-                counter.descriptors, counter.rings = [], []
+                stack.callback(counter.descriptors.clear)
+                stack.callback(counter.rings.clear)
                 for cpu in self._cpus:
                     fd = perf_events.open_tracepoint(
                         self._tracepoint, cpu, counter.period, counter.filter
@@ -128,22 +129,27 @@ class PerfTap:
                 for fd in counter.descriptors:
                     perf_events.enable(fd, True)
             yield
+
+    @contextmanager
+    def attached(self) -> Iterator[None]:
+        with self._counting():
+            yield
             self.runs()
         self._runs_before = self._runs
         for counter in self._counters:
-            counter.descriptors, counter.rings = [], []
             counter.adjust()
 
     def _keep(self, pid: int, number: int, arguments: list[int], period: int) -> None:
         """A sample that stands for more calls is the likelier to be among those that are kept."""
         self._new[number] += period
         self._seen[number] += 1
-        kept = self._kept[number]
-        kept.append((random.random() ** (1 / period), pid, tuple(arguments)))
+        # A process can start another program, or change its user, so it is read again each second.
+        kept, caller = self._kept[number], (pid, int(time.monotonic()))
+        kept.append((random.random() ** (1 / period), caller, tuple(arguments)))
         if len(kept) > 2 * SAMPLES_KEPT:
             kept[:] = sorted(kept)[-SAMPLES_KEPT:]
-        if pid not in self._callers and len(self._callers) < PROCESSES_READ:
-            self._callers[pid] = _caller(pid, self._has_labels)
+        if caller not in self._callers and len(self._callers) < PROCESSES_READ:
+            self._callers[caller] = _caller(pid, self._has_labels)
 
     def _take_samples(self) -> None:
         start = time.process_time()
@@ -159,7 +165,7 @@ class PerfTap:
             period = counter.period * (len(taken) + max(lost, 0)) // max(len(taken), 1)
             counter.counted = counted if counter.descriptors else counter.counted
             for pid, number, *arguments in taken:
-                if number in self._names and number not in skipped:
+                if number in self._names and number not in skipped and pid != self._own_pid:
                     self._keep(pid, number, arguments, period)
         self._reading_s += time.process_time() - start
 
@@ -176,8 +182,8 @@ class PerfTap:
         self._estimated.update(new)
         return new
 
-    def _call(self, sort: Sort, pid: int, arguments: tuple[int, ...]) -> SampledCall:
-        call = (self._callers.get(pid) or any_call_of(sort)).copy()
+    def _call(self, sort: Sort, caller: _Caller, arguments: tuple[int, ...]) -> SampledCall:
+        call = (self._callers.get(caller) or any_call_of(sort)).copy()
         call["fields"] = call["fields"] | event_from(
             {n: v & UNSET for n, v in zip(ARGUMENTS, arguments)}
         )

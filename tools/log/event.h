@@ -6,6 +6,7 @@
 #include "line.h"
 
 #define PATH_ROOM 320
+#define HOST_ROOM 128
 #define MOST_NAMES 6
 #define UNKNOWN (-1)
 
@@ -31,9 +32,10 @@ struct event {
 	struct event *next_alike; /* in the chain of open events that share a hash */
 	int64_t records, bytes, call_bytes;
 	struct caller caller; /* its strings are copied below, since their line does not last */
-	bool has_call, began_with_call, has_own_type, runs_a_program, from_user_space, cwd_is_whole;
+	bool has_call, has_two_calls, began_with_call, has_own_type, runs_a_program,
+		from_user_space, cwd_is_whole;
 	int names_used;
-	char node[80], type[LONGEST_TYPE + 8], comm[80], change[32], user[48], login[48];
+	char node[HOST_ROOM], type[LONGEST_TYPE + 8], comm[80], change[32], user[48], login[48];
 	char key[PATH_ROOM], exe[PATH_ROOM], cwd[PATH_ROOM];
 	struct name names[MOST_NAMES];
 };
@@ -271,6 +273,7 @@ static inline void join(struct event *event, const struct record *record,
 	}
 	if (is_call) {
 		keep_caller(event, record, &details->caller);
+		event->has_two_calls |= event->has_call;
 		event->has_call = true;
 		if (!event->has_own_type)
 			COPY_TEXT(event->type, type);

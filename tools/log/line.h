@@ -14,7 +14,7 @@
 
 #define LONGEST_PREFIX 1024
 #define LONGEST_TYPE 40
-#define LAST_SECOND 253402214400 /* the end of the year 9999 */
+#define LAST_SECOND 221845392000 /* the year 9000 */
 #define ENRICHED_MARK 0x1d
 #define NO_SERIAL (-1)
 
@@ -30,6 +30,7 @@ struct prefix_clock {
 	char text[64];
 	int64_t ms;
 	bool is_guessed;
+	int64_t near_s; /* the latest time that a record itself gave, or 0 */
 };
 
 static inline bool is_type(struct span type)
@@ -83,32 +84,35 @@ static inline struct span host_in(struct span prefix)
 	return is_syslog && length(host) && host.end[-1] != ':' ? host : SPAN("");
 }
 
-/* A time with no zone is local, and one with no year is the latest such day that has come. */
-static inline int64_t seconds_of(const char *text, const char **rest, bool *is_guessed)
+/*
+ * A time with no zone is local. One with no year is the nearest to the records around it, or with
+ * no such records, the latest such day that has come.
+ */
+static inline int64_t seconds_of(const char *text, const char **rest, struct prefix_clock *clock)
 {
-	time_t now = time(NULL), found;
+	time_t latest = clock->near_s ? clock->near_s + 182 * 86400 : time(NULL) + 86400, found;
 	struct tm parts = { .tm_isdst = -1 }, today, zone = {};
 	struct span digits = span_of(text);
 	uint64_t number;
 
-	*is_guessed = false;
+	clock->is_guessed = false;
 	if (take_number(&digits, 10, &number) && *(*rest = digits.at) == '.')
-		return number < LAST_SECOND ? (int64_t)number : -1;
+		return number;
 	if ((*rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts)) ||
 	    (*rest = strptime(text, "%a %Y-%m-%d %H:%M:%S", &parts))) {
 		const char *after = *rest + strspn(*rest, ".0123456789 ");
 
 		if (!strcmp(after, "UTC") || strptime(after, "%z", &zone))
 			return timegm(&parts) - zone.tm_gmtoff;
-		*is_guessed = true;
+		clock->is_guessed = true;
 		return mktime(&parts);
 	}
 	if (!(*rest = strptime(text, "%b %d %H:%M:%S", &parts)))
 		return -1;
-	*is_guessed = true;
-	parts.tm_year = localtime_r(&now, &today)->tm_year;
+	clock->is_guessed = true;
+	parts.tm_year = localtime_r(&latest, &today)->tm_year;
 	today = parts;
-	if ((found = mktime(&today)) <= now + 86400)
+	if ((found = mktime(&today)) <= latest)
 		return found;
 	parts.tm_year--;
 	return mktime(&parts);
@@ -126,9 +130,9 @@ static inline int64_t time_of_line(struct prefix_clock *clock, struct span line)
 	if (equal(time, span_of(clock->text)))
 		return clock->ms;
 	COPY_TEXT(clock->text, time);
-	seconds = seconds_of(clock->text, &rest, &clock->is_guessed);
-	clock->ms = seconds < 0 ? -1 : 1000 * seconds;
-	if (seconds >= 0 && (fraction = span_of(rest), SKIP(&fraction, ".")))
+	seconds = seconds_of(clock->text, &rest, clock);
+	clock->ms = seconds < 0 || seconds >= LAST_SECOND ? -1 : 1000 * seconds;
+	if (clock->ms >= 0 && (fraction = span_of(rest), SKIP(&fraction, ".")))
 		for (int unit = 100; unit && digit_of(*fraction.at, 10) >= 0; unit /= 10)
 			clock->ms += unit * digit_of(*fraction.at++, 10);
 	return clock->ms;

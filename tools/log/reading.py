@@ -123,7 +123,10 @@ def scan(files: Sequence[str], options: LogOptions) -> Scanned:
     listing = options.on_events is not None
     with closing(Scanner(options.since_ms, options.until_ms, list_events=listing)) as scanner:
         reader = _Reader(scanner, options)
+        has_many_folders = len(set(map(os.path.dirname, map(os.path.abspath, files)))) > 1
         for path in files:
+            if has_many_folders:  # one for each host, as far as anything says
+                scanner.name_host(f"{os.path.dirname(os.path.normpath(path)) or '.'}/"[-100:])
             reader.read(path)
         scanner.close_events()
         reader.drain()

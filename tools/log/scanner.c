@@ -7,14 +7,14 @@
 #define _GNU_SOURCE
 #include <sys/auxv.h>
 
+#include "hosts.h"
 #include "kinds.h"
 #include "timeline.h"
 
 #define LONGEST_LINE 65536 /* auditd's own limit is under 9,000 */
 #define OPEN_EVENTS 1024 /* so many other events may begin between two records of one */
 #define CHAINS 4096
-#define LONGEST_GAP 1000000 /* in serial numbers; beyond it, the log is of another boot */
-#define LATEST_ARRIVAL 10000
+#define JOURNAL_EVENTS_SEARCHED 64
 
 enum option { LIST_EVENTS = 1, HIDE_OWN = 2 };
 enum output { TABLES, NOTES, EVENTS, OUTPUTS };
@@ -30,12 +30,13 @@ struct scanner {
 	size_t overlong_bytes;
 	struct prefix_clock clock;
 	struct amount outside, unreadable, other, cut_off, own, unstamped, guessed_times;
-	int64_t missing_serials;
-	struct table kinds, types, hosts, open_folders;
+	char unnamed_host[HOST_ROOM];
+	struct table kinds, types, open_folders;
+	struct hosts hosts;
 	struct timeline timeline;
 	struct folder folders[FOLDERS_KEPT];
 	size_t opened, closed;
-	struct event *latest, *latest_call, *chains[CHAINS], events[OPEN_EVENTS];
+	struct event *chains[CHAINS], events[OPEN_EVENTS];
 };
 
 static void count(struct amount *amount, size_t bytes)
@@ -50,23 +51,6 @@ static struct span cell(struct scanner *scan, struct span text)
 	put(&scan->key, text);
 	put(&scan->key, SPAN("\t"));
 	return contents(&scan->key);
-}
-
-/* The kernel numbers its events, so a gap means that some are not here. auditd numbers its own. */
-static void follow_serial(struct scanner *scan, struct row *host, const struct event *event)
-{
-	int32_t step = (uint32_t)event->serial - (uint32_t)host->newest_serial;
-
-	if (event->serial == NO_SERIAL || !strncmp(event->type, "DAEMON_", strlen("DAEMON_")))
-		return;
-	if (host->newest_serial >= 0 && step <= 0 && step > -LATEST_ARRIVAL &&
-	    event->serial >= -step) {
-		scan->missing_serials -= step && scan->missing_serials > 0;
-		return;
-	}
-	if (host->newest_serial >= 0 && step > 0 && step < LONGEST_GAP)
-		scan->missing_serials += step - 1;
-	host->newest_serial = event->serial;
 }
 
 static void list_event(struct scanner *scan, const struct event *event, const struct place *place)
@@ -117,9 +101,7 @@ static void add_event(struct scanner *scan, const struct event *event)
 	make_room_for_kinds(&scan->kinds);
 	add_to(&scan->kinds, contents(&scan->key), contents(&scan->example), &sums);
 	add_to_timeline(&scan->timeline, &scan->key, event->key, &sums);
-	make_room(&scan->hosts);
-	follow_serial(scan, add_to(&scan->hosts, cell(scan, span_of(event->node)), SPAN(""), &sums),
-		      event);
+	add_to_hosts(&scan->hosts, cell(scan, span_of(event->node)), event, &sums);
 	if (*event->change)
 		note_change(scan, event);
 	if (scan->options & LIST_EVENTS)
@@ -142,10 +124,6 @@ static void close_oldest(struct scanner *scan)
 			link = &(*link)->next_alike;
 		*link = event->next_alike;
 	}
-	if (scan->latest == event)
-		scan->latest = NULL;
-	if (scan->latest_call == event)
-		scan->latest_call = NULL;
 	add_event(scan, event);
 }
 
@@ -165,25 +143,32 @@ static struct event *open_event(struct scanner *scan, const struct record *recor
 }
 
 /* The journal's records are taken to follow each other, as they do unless two CPUs log at once. */
-static struct event *event_by_order(struct scanner *scan, const struct record *record)
+static struct event *event_by_order(struct scanner *scan, const struct record *record,
+				    const char *node)
 {
-	struct event *latest = scan->latest;
+	for (size_t back = 1;
+	     back <= scan->opened - scan->closed && back <= JOURNAL_EVENTS_SEARCHED; back++) {
+		struct event *event = &scan->events[(scan->opened - back) % OPEN_EVENTS];
 
-	if (describes_a_call(record->type))
-		return scan->latest_call;
-	if (IS(record->type, "SYSCALL") && latest && latest->serial == NO_SERIAL &&
-	    latest->ms == record->ms && latest->has_own_type && !latest->has_call &&
-	    !latest->from_user_space)
-		return latest;
+		if (event->serial != NO_SERIAL || event->from_user_space ||
+		    strcmp(event->node, node))
+			continue;
+		if (describes_a_call(record->type))
+			return event;
+		/* A record of the kernel's own, such as an AVC, comes before that of its call. */
+		return IS(record->type, "SYSCALL") && !event->has_call && event->has_own_type &&
+				       event->ms == record->ms
+			       ? event
+			       : NULL;
+	}
 	return NULL;
 }
 
-static struct event *event_by_stamp(struct scanner *scan, const struct record *record)
+static struct event *event_by_stamp(struct scanner *scan, const struct record *record,
+				    const char *node)
 {
 	struct event *event = *chain_of(scan, record->serial);
-	char node[sizeof(event->node)];
 
-	COPY_TEXT(node, record->node);
 	while (event && (event->serial != record->serial || event->ms != record->ms ||
 			 strcmp(event->node, node)))
 		event = event->next_alike;
@@ -226,7 +211,7 @@ static void take_other_line(struct scanner *scan, struct span line, size_t bytes
 	    FIND(line, " auid="))
 		return take_unreadable(scan, line, bytes);
 	count(&scan->other, bytes);
-	if (FIND(line, "audit") || FIND(line, "audisp")) {
+	if (FIND(line, "audit") || FIND(line, "audisp") || FIND(line, "imjournal")) {
 		ms = time_of_line(&scan->clock, line);
 		note(scan, "line", line, ms >= 0 ? ms : scan->newest_ms);
 	}
@@ -238,6 +223,7 @@ static void take_line(struct scanner *scan, struct span line)
 	struct details details;
 	struct record record;
 	struct event *event;
+	char node[HOST_ROOM];
 
 	if (bytes > LONGEST_LINE)
 		return take_unreadable(scan, line, bytes);
@@ -249,6 +235,8 @@ static void take_line(struct scanner *scan, struct span line)
 	if (!read_details(&record, &details))
 		return take_unreadable(scan, line, bytes);
 	scan->newest_ms = record.ms;
+	if (record.serial != NO_SERIAL)
+		scan->clock.near_s = record.ms / 1000;
 	if (is_outside(scan, record.ms))
 		return count(&scan->outside, bytes);
 
@@ -256,12 +244,14 @@ static void take_line(struct scanner *scan, struct span line)
 		count(&scan->unstamped, bytes);
 	if (record.time_is_guessed)
 		count(&scan->guessed_times, bytes);
-	event = record.serial == NO_SERIAL ? event_by_order(scan, &record)
-					   : event_by_stamp(scan, &record);
-	scan->latest = event = event ? event : open_event(scan, &record);
-	join(event, &record, &details, bytes);
-	if (event->has_call && record.serial == NO_SERIAL)
-		scan->latest_call = event;
+	if (!length(record.node))
+		record.node = span_of(scan->unnamed_host);
+	COPY_TEXT(node, record.node);
+	if (record.serial == NO_SERIAL)
+		event = event_by_order(scan, &record, node);
+	else
+		event = event_by_stamp(scan, &record, node);
+	join(event ? event : open_event(scan, &record), &record, &details, bytes);
 	make_room(&scan->types);
 	add_to(&scan->types, cell(scan, record.type), SPAN(""),
 	       &(struct sums){ 1, bytes, 0, record.ms, record.ms });
@@ -277,7 +267,7 @@ struct scanner *scanner_open(int64_t since_ms, int64_t until_ms, int options)
 	if (!scan)
 		abort();
 	memcpy(&seed, (void *)getauxval(AT_RANDOM), sizeof(seed));
-	scan->kinds.seed = scan->types.seed = scan->hosts.seed = seed;
+	scan->kinds.seed = scan->types.seed = scan->hosts.table.seed = seed;
 	scan->open_folders.seed = scan->timeline.table.seed = seed;
 	scan->since_ms = since_ms;
 	scan->until_ms = until_ms;
@@ -285,6 +275,12 @@ struct scanner *scanner_open(int64_t since_ms, int64_t until_ms, int options)
 	scan->options = options;
 	scan->timeline.step_s = 1;
 	return scan;
+}
+
+/* For the records to come that name no host. */
+void scanner_name_host(struct scanner *scan, const char *name)
+{
+	COPY_TEXT(scan->unnamed_host, span_of(name));
 }
 
 /* A file's last line may lack its end. An event may go on in the next file. */
@@ -341,7 +337,7 @@ static void put_tables(struct scanner *scan, struct buffer *out)
 {
 	put_table(out, "kind", &scan->kinds);
 	put_table(out, "type", &scan->types);
-	put_table(out, "host", &scan->hosts);
+	put_table(out, "host", &scan->hosts.table);
 	put_table(out, "open", &scan->open_folders);
 	put_table(out, "step", &scan->timeline.table);
 	put_amount(out, "outside", scan->outside);
@@ -351,11 +347,13 @@ static void put_tables(struct scanner *scan, struct buffer *out)
 	put_amount(out, "own", scan->own);
 	put_amount(out, "unstamped", scan->unstamped);
 	put_amount(out, "guessed_times", scan->guessed_times);
-	put_cell(out, "clock");
+	put_cell(out, "rest");
 	put_number(out, scan->timeline.step_s);
-	put_number(out, scan->timeline.busiest.start_s);
-	put_number(out, scan->timeline.busiest.bytes);
-	put_number(out, scan->missing_serials);
+	put_number(out, scan->hosts.missing_serials);
+	put_number(out, scan->hosts.repeated_events);
+	put_number(out, scan->hosts.busiest.start_s > 0 ? scan->hosts.busiest.start_s : 0);
+	put_number(out, scan->hosts.busiest.bytes);
+	put_cell(out, scan->hosts.busiest_host);
 	end_row(out);
 }
 
@@ -375,7 +373,7 @@ void scanner_close(struct scanner *scan)
 {
 	empty(&scan->kinds);
 	empty(&scan->types);
-	empty(&scan->hosts);
+	empty(&scan->hosts.table);
 	empty(&scan->open_folders);
 	empty(&scan->timeline.table);
 	for (int i = 0; i < OUTPUTS; i++)

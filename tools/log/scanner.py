@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from functools import cache
 from typing import Any
@@ -17,6 +18,7 @@ _TABLES, _NOTES, _EVENTS = range(3)
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "scanner_open": (c_void_p, c_int64, c_int64, c_int),
     "scanner_feed": (None, c_void_p, c_char_p, c_size_t),
+    "scanner_name_host": (None, c_void_p, c_char_p),
     "scanner_end_file": (None, c_void_p),
     "scanner_close_events": (None, c_void_p),
     "scanner_take": (c_void_p, c_void_p, c_int, POINTER(c_size_t)),
@@ -58,6 +60,10 @@ class Scanner:
 
     def feed(self, text: bytes) -> None:
         _library().scanner_feed(self._handle, text, len(text))
+
+    def name_host(self, name: str) -> None:
+        """For the records to come that name no host."""
+        _library().scanner_name_host(self._handle, os.fsencode(name))
 
     def end_file(self) -> None:
         _library().scanner_end_file(self._handle)

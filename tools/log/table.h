@@ -17,7 +17,7 @@ struct sums {
 struct row {
 	struct sums sums;
 	uint64_t hash;
-	int64_t newest_serial; /* in the table of hosts */
+	int64_t newest_serial, newest_ms; /* in the table of hosts */
 	size_t key_length, example_length;
 	char text[]; /* the key, and then cells that describe one of the row's events */
 };
@@ -80,7 +80,7 @@ static inline struct row *add_to(struct table *table, struct span key, struct sp
 
 	if (!row) {
 		row = resized(NULL, sizeof(*row) + length(key) + length(example));
-		*row = (struct row){ *sums, hash, -1, length(key), length(example) };
+		*row = (struct row){ *sums, hash, -1, 0, length(key), length(example) };
 		memcpy(mempcpy(row->text, key.at, length(key)), example.at, length(example));
 		return *slot = table->rows[table->used++] = row;
 	}

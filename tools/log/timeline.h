@@ -9,11 +9,6 @@
 struct timeline {
 	struct table table;
 	int64_t step_s;
-	/* Wide steps would hide a short flood, so the busiest minute is kept apart. */
-	struct minute {
-		int64_t start_s;
-		int64_t bytes;
-	} minute, busiest;
 };
 
 /* Each step is a whole number of the one before. */
@@ -56,8 +51,6 @@ static inline bool into_any_key(const struct row *row, int64_t limit, struct buf
 static inline void add_to_timeline(struct timeline *line, struct buffer *key, const char *rule_key,
 				   const struct sums *sums)
 {
-	int64_t minute_s = sums->first_ms / 60000 * 60;
-
 	for (int64_t limit = 1;
 	     is_full(&line->table) || (limit > 1 && line->table.used > MOST_ROWS / 2); limit *= 8) {
 		if (line->step_s >= RARE_KEY_BEYOND_S)
@@ -70,12 +63,4 @@ static inline void add_to_timeline(struct timeline *line, struct buffer *key, co
 	put_step(key, sums->first_ms, line->step_s);
 	put_cell(key, rule_key);
 	add_to(&line->table, contents(key), SPAN(""), sums);
-
-	/* An event has the time at which its call began, so one that waited long is out of order.
-	 */
-	if (minute_s > line->minute.start_s || minute_s < line->minute.start_s - 3600)
-		line->minute = (struct minute){ minute_s, 0 };
-	line->minute.bytes += sums->bytes;
-	if (line->minute.bytes > line->busiest.bytes)
-		line->busiest = line->minute;
 }

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from auditlens.analysis.impact.schema import Amounts, Impact
 from auditlens.analysis.profile_schema import Interval
 from auditlens.report.profile import WAYS
@@ -60,10 +58,12 @@ def _footnotes(impact: Impact) -> list[str]:
     ]
 
 
-def impact_lines(impact: Impact, limit: int, breaches: Sequence[str]) -> list[str]:
+def impact_lines(impact: Impact, limit: int) -> list[str]:
     lines = [*paragraph(f"{impact['verdict']}: {impact['summary']}"), ""]
     sentences = [*impact["evidence"], f"Next: {impact['next_step']}"]
-    sentences += (f"Fails --fail-over: {breach}" for breach in breaches)
+    sentences += (f"Fails --fail-over: {breach}" for breach in impact["over_limits"])
+    if impact["limits"] and not impact["over_limits"]:
+        sentences.append(f"Passes --fail-over: within {' and '.join(impact['limits'])}.")
     lines += (line for sentence in sentences for line in paragraph(sentence))
     rows = [[*_cells(row), f"{row['line']}: {row['rule']}"] for row in impact["rules"][:limit]]
     if more := len(impact["rules"][limit:]):

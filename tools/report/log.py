@@ -116,17 +116,11 @@ def footnotes(report: LogReport) -> list[str]:
     return [note for note in (*notes, *report["notes"], " ".join(not_measured_lines(gaps))) if note]
 
 
-def shows_exclusions(report: LogReport) -> bool:
-    """A small log needs none, and they are in the JSON all the same."""
-    return report["verdict"] != "none" and bool(report["exclusions"])
-
-
 def log_lines(report: LogReport, limit: int) -> list[str]:
     lines = [*paragraph(f"{report['verdict']}: {report['summary']}"), ""]
     for sentence in (*report["evidence"], f"Next: {report['next_step']}"):
         lines += paragraph(sentence)
-    if shows_exclusions(report):
-        lines += exclusion_lines(report["exclusions"])
+    lines += exclusion_lines(report["exclusions"])
     for found in breakdown_tables(report, limit):
         lines += ["", *table(*found)]
     if len(bars := report["timeline"]) > 1:

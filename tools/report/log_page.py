@@ -16,7 +16,7 @@ def render_log_page(report: LogReport) -> str:
         version=__version__,
         headline=report["summary"],
         report=report,
-        exclusions=report["exclusions"] if log.shows_exclusions(report) else [],
+        exclusions=report["exclusions"],
         timeline=charts.log_timeline(report["timeline"], report["changes"]) if has_timeline else "",
         over_time=[
             *([log.peak_table(report)] if has_timeline else []),

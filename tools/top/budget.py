@@ -37,6 +37,7 @@ class Bursts:
     run_s: float  # the cost of one run
     allowance: Allowance
     heir: Bursts | None = None  # gets the credit that this group has no use for
+    most_taken: float = 0.5  # of the callers' time, in case `run_s` is too high
     clock: Callable[[], float] = time.monotonic
     cpu_clock: Callable[[], float] = time.process_time
 
@@ -74,7 +75,7 @@ class Bursts:
         if self._counting:
             # Each CPU is slowed by its own runs, and weighs in the rate by its number of them.
             taken = sum(n * n for n in new) / max(sum(new), 1) * self.run_s
-            self.watched_s += elapsed - min(taken, elapsed / 2)
+            self.watched_s += elapsed - min(taken, elapsed * self.most_taken)
         return cost / elapsed if elapsed else 0.0
 
     def _set_counting(self, counting: bool) -> None:

@@ -52,9 +52,12 @@ def _read_the_log(session: Session) -> Tally:
 
 
 def _is_usable(field: Field, kind: Kind) -> bool:
-    """A container's paths are logged as it sees them, and a rule takes them as the host's."""
+    """A container's paths are logged as it sees them, and a rule takes them as the host's.
+
+    Nor does a rule follow a link at the end of its path.
+    """
     path = str(field.value)
-    if not os.path.exists(path):
+    if not os.path.exists(path) or os.path.islink(path):
         return False
     with suppress(OSError):  # the process may have ended
         if field.name != "exe":
