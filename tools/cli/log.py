@@ -20,7 +20,7 @@ from auditlens.cli.common import add_json, count, emit, say, warn
 from auditlens.files import replacing, write_atomically
 from auditlens.log.reading import LogOptions, Scanned, scan, stored_size
 from auditlens.log.scanner import FOREVER_MS
-from auditlens.log.sources import find_files
+from auditlens.log.sources import STDIN, find_files
 from auditlens.report.log import log_lines
 from auditlens.report.text import plural
 
@@ -133,7 +133,7 @@ def run(args: argparse.Namespace) -> int:
     if args.since >= args.until:
         raise AuditlensError("--since is not before --until")
     files = find_files(args.paths)
-    inputs = [*files, "/dev/stdin"]
+    inputs = ["/dev/stdin" if file == STDIN else file for file in files]
     scanned = _scan(args, files, inputs)
     for file in scanned.files:
         if file["problem"]:

@@ -15,7 +15,7 @@ from auditlens.analysis.logs.kinds import Relation, call_name, keys_in
 from auditlens.analysis.logs.tally import type_name
 from auditlens.analysis.syscalls import ABI_NAMES
 
-ROW_GROUP_BYTES = 8 << 20  # of the scanner's text
+ROW_GROUP_BYTES = 4 << 20  # of the scanner's text
 _TEXT, _NUMBER = pa.string(), pa.int64()
 # The cells of the scanner's rows, in order.
 _CELLS = {

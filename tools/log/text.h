@@ -15,7 +15,7 @@ struct span {
 #define SPAN(literal) ((struct span){ literal, &(literal)[sizeof(literal) - 1] })
 #define IS(span, literal) equal(span, SPAN(literal))
 #define SKIP(span, literal) skip(span, SPAN(literal))
-#define FIND(span, literal) memmem((span).at, length(span), literal, sizeof(literal) - 1)
+#define FIND(span, literal) find(span, SPAN(literal))
 
 static inline size_t length(struct span text)
 {
@@ -39,6 +39,18 @@ static inline bool skip(struct span *text, struct span start)
 		return false;
 	text->at += length(start);
 	return true;
+}
+
+/* By the last character, which is a rare one in most of what is sought. memmem is slow to start. */
+static inline const char *find(struct span text, struct span wanted)
+{
+	size_t before = length(wanted) - 1;
+	const char *last = length(text) > before ? text.at + before : text.end;
+
+	for (; (last = memchr(last, wanted.end[-1], text.end - last)); last++)
+		if (!memcmp(last - before, wanted.at, before))
+			return last - before;
+	return NULL;
 }
 
 /* The text up to the next separator, which is stepped over too. */
