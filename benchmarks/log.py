@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from auditlens.lab.audit import AUDIT_LOG, set_usual_backlog, start_auditd
+from auditlens.lab.audit import AUDIT_LOG, load_rules, set_usual_backlog, start_auditd
 from auditlens.lab.cache import cached
 from auditlens.lab.guest import Guest
 from auditlens.lab.image import unpack_packages
@@ -62,33 +62,28 @@ def _real_log() -> bytes:
     with Guest(Machine("6.12"), 600) as guest:
         set_usual_backlog(guest)
         start_auditd(guest, "ENRICHED")
-        for flood in (floods.RUNTIME, floods.AGENT):
-            floods.stage(guest, flood)
-            guest.check(f"cp flood.sh {len(flood.script)}.job")
-        guest.put("both.rules", (floods.RUNTIME.rules + floods.AGENT.rules).encode())
-        guest.check(
-            f"auditctl -R both.rules; sleep 1; : >{AUDIT_LOG}; for job in *.job; do sh $job; done"
-        )
+        floods.stage(guest, floods.RUNTIME)
+        load_rules(guest, floods.RUNTIME.rules + floods.AGENT.rules)
+        guest.check(f"sleep 1; : >{AUDIT_LOG}; sh flood.sh; {floods.AGENT.script}")
         return floods.fetch_log(guest)
 
 
+def _template(real: bytes, unique_paths: bool) -> bytes:
+    """The log, with @TIME for its seconds, and @COPY before its serial numbers and in its paths."""
+    events: dict[bytes, int] = {}
+    lines = []
+    for line in real.splitlines(keepends=True):
+        stamp = re.findall(rb"audit\(\S+\)", line)[0]
+        number = events.setdefault(stamp, len(events))
+        line = line.replace(stamp, b"audit(@TIME.%03d:@COPY%04d)" % (number // 10, number))
+        if unique_paths:  # before the last part of the name
+            line = re.sub(rb'( name="/[^"]*?)([^/"]*/?")', rb"\g<1>@COPY%04d\2" % number, line)
+        lines.append(line)
+    return b"".join(lines)
+
+
 def _repeat(real: bytes, path: Path, size: int, unique_paths: bool) -> None:
-    """Each copy has times and serial numbers of its own, and may have paths of its own."""
-    serials = {
-        serial: b"%04d" % n
-        for n, serial in enumerate(dict.fromkeys(re.findall(rb":(\d+)\): ", real)))
-    }
-    template = re.sub(
-        rb"audit\(\d+\.\d+:(\d+)\)",
-        lambda m: b"audit(@TIME.%s:@COPY%s)" % (serials[m[1]][:3], serials[m[1]]),
-        real,
-    )
-    if unique_paths:
-        template = re.sub(
-            rb':@COPY(\d+)(\): item=\d name="/[^"\n]*?)([^/"]*/?")',
-            rb":@COPY\1\2@COPY\1\3",
-            template,
-        )
+    template = _template(real, unique_paths)
     with path.open("wb") as stream:
         for copy in range(1, size // len(template) + 2):
             text = template.replace(b"@TIME", b"%d" % (1_700_000_000 + copy))

@@ -8,7 +8,7 @@ from functools import cache
 from auditlens.analysis import syscalls
 from auditlens.analysis.impact import shapes
 from auditlens.analysis.impact.outcome import Outcome
-from auditlens.analysis.impact.sample import Sample, SampledCall, Sort
+from auditlens.analysis.impact.sample import Sample, SampledCall, Sort, unknown_call
 from auditlens.analysis.logs.kinds import is_within, prefixes_of
 from auditlens.analysis.rules import calls
 from auditlens.analysis.rules.calls import Call
@@ -29,22 +29,12 @@ def call_of(sort: Sort) -> Call:
 
 def any_call_of(sort: Sort) -> SampledCall:
     """One of which only the sort is known."""
-    fields = Event()
-    if sort["variant"] in ("reads", "writes"):
-        fields["success"] = 1
-    elif sort["variant"] != "any":
-        fields["success"] = 0
-    files: list[str] | None = [] if sort["variant"] == "fails" else None
-    return SampledCall(
-        fields=fields,
-        comm="usual-name",
-        programs=None,
-        files=files,
-        names=[],
-        creates=False,
-        command_bytes=64,
-        argument_bytes=0,
-    )
+    call = unknown_call()
+    if sort["variant"] != "any":
+        call["fields"]["success"] = int(sort["variant"] in ("reads", "writes"))
+    if sort["variant"] == "fails":
+        call["files"] = []
+    return call
 
 
 def _through(links: Mapping[str, str], path: str) -> str:

@@ -77,6 +77,20 @@ class Sample(TypedDict):
     stretches: list[Stretch]
 
 
+def unknown_call() -> SampledCall:
+    """Its sizes are usual ones."""
+    return SampledCall(
+        fields=Event(),
+        comm="usual-name",
+        programs=None,
+        files=None,
+        names=[],
+        creates=False,
+        command_bytes=64,
+        argument_bytes=0,
+    )
+
+
 def stored(rule: Rule) -> StoredRule:
     return StoredRule(
         list=rule.list, action=rule.action, mask=hex(rule.mask), fields=list(rule.fields)

@@ -11,6 +11,7 @@ from auditlens.analysis.impact.predict import Prediction, predict
 from auditlens.analysis.impact.proposal import Proposal
 from auditlens.analysis.impact.sample import Sample
 from auditlens.analysis.impact.schema import Impact, ImpactVerdict, RuleImpact
+from auditlens.analysis.logs.breakdown import mostly
 from auditlens.analysis.profile.volume import (
     LARGE_BYTES_PER_DAY,
     daily,
@@ -54,12 +55,9 @@ def _has_few_bursts(sample: Sample) -> bool:
 def _evidence(found: Prediction, proposal: Proposal, sample: Sample) -> Iterator[str]:
     yield from (*proposal.failures, *proposal.remarks, *proposal.blind_to)
     if top := _culprit(found.rules):
-        sources = {"from": top["program"], "under": top["path_prefix"]}
-        mostly = "".join(f" {word} {name}" for word, name in sources.items() if name)
-        yield (
-            f"The rule that would log most, {daily(top['bytes_per_day'])}"
-            f"{mostly and f', mostly{mostly},'} is {top['file']}:{top['line']}: {top['rule']}"
-        )
+        amount = daily(top["bytes_per_day"]) + mostly(top["program"], top["path_prefix"])
+        place = f"{top['file']}:{top['line']}"
+        yield f"The rule that would log most, {amount}, is {place}: {top['rule']}"
     yield found.backlog["sentence"]
     if found.hidden_share:
         yield f"A `never,task` rule hides {found.hidden_share:.0%} of the calls from every rule."

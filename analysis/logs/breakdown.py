@@ -119,3 +119,9 @@ def leader(breakdown: Breakdown, share: float = 0.5) -> str | None:
 def main_prefix(kinds: Sequence[Kind]) -> str | None:
     """The deepest path that holds most of the bytes."""
     return leader(by_prefix(kinds, notable=0.8))
+
+
+def mostly(program: str | None, prefix: str | None) -> str:
+    """Such as ", mostly from /usr/bin/rm under /srv", or nothing."""
+    words = [f"{word} {name}" for word, name in (("from", program), ("under", prefix)) if name]
+    return f", mostly {' '.join(words)}" if words else ""

@@ -41,10 +41,8 @@ def _exclusion(profile: Profile) -> Iterator[Change]:
 
 
 def _guards(profile: Profile, rules: Sequence[Rule], machine: str) -> Iterator[Change]:
-    if (
-        not profile["syscalls"]
-        or percent_of(profile, "walk", "evaluation") < WORTH_ADVISING_PERCENT
-    ):
+    walking = percent_of(profile, "walk", "evaluation")
+    if not profile["syscalls"] or walking < WORTH_ADVISING_PERCENT:
         return
     folders = frozenset(str(f.value).rstrip("/") for rule in rules if (f := rule.field("dir")))
     listing = "".join(f"{format_rule(rule, machine)}\n" for rule in rules)

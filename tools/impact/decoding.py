@@ -13,8 +13,8 @@ from auditlens.analysis.impact import shapes
 from auditlens.analysis.impact.sample import SampledCall
 from auditlens.analysis.impact.sizes import encoded_length
 from auditlens.analysis.rules.event import Event, event_from, values_of
-from auditlens.analysis.rules.model import ARGUMENTS, SUBJECT_LABELS, UNSET
-from auditlens.host.facts import read_text
+from auditlens.analysis.rules.model import ARGUMENTS, UNSET
+from auditlens.impact.callers import labels_of, text_of
 from auditlens.impact.maps import IDENTITY, NAME_BYTES, Location, RawCall
 from auditlens.impact.mounts import Mounts
 
@@ -22,18 +22,6 @@ _LAST_ERROR = -4095
 _CREATED = 0x100000  # FMODE_CREATED
 _LOADERS = ("/lib64/ld-linux-x86-64.so.2", "/lib/ld-linux-aarch64.so.1")
 _NOT_FOUND = (-errno.ENOENT, -errno.ENOTDIR, -errno.EFAULT, -errno.EBADF, -errno.ELOOP)
-
-
-def text_of(raw: bytes | str) -> str:
-    """As a rule's path is held, and fit for JSON."""
-    return os.fsencode(raw).decode(errors="backslashreplace")
-
-
-@cache
-def labels_of(pid: int) -> Event:
-    """Under SELinux, of a process that still runs."""
-    parts = (read_text(f"/proc/{pid}/attr/current") or "").rstrip("\0").split(":")
-    return event_from(dict(zip(SUBJECT_LABELS[:3], parts))) if len(parts) >= 3 else Event()
 
 
 def _argument_bytes(start: bytes, length: int) -> int:

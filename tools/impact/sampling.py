@@ -11,7 +11,7 @@ from pathlib import Path
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.gate.decision import MANY_RECORDS, Choice, Way, Wish
-from auditlens.analysis.impact.sample import SAMPLE_FORMAT, Sample, Stretch, stored
+from auditlens.analysis.impact.sample import SAMPLE_FORMAT, Sample, stored
 from auditlens.analysis.rules.calls import reach
 from auditlens.analysis.rules.model import ALL_SYSCALLS, Rule
 from auditlens.gate import Gate, work
@@ -113,15 +113,14 @@ def take_sample(
         busy = max(surroundings.busy_seconds() - busy - own, 0)
         sorts = tap.sorts()
     places = {index: str(place) for place, index in enumerate(sorts)}
+    may_launch = not gate.refusal(work.launching("ausearch", libraries=8))
     return Sample(
         sample_format=SAMPLE_FORMAT,
         recorded_at=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         host=platform.node(),
         kernel=platform.release(),
         machine=platform.machine(),
-        auditctl=None
-        if gate.refusal(work.launching("ausearch", 1, 8))
-        else userland.auditctl_version(),
+        auditctl=userland.auditctl_version() if may_launch else None,
         clock=clock,
         way=choice.way.value,
         why_that_way=choice.reason,
@@ -136,13 +135,5 @@ def take_sample(
         links=surroundings.links_for([*proposed, *gate.rules]),
         calls_without_context=tap.calls_without_context,
         sorts=list(sorts.values()),
-        stretches=[
-            Stretch(
-                seconds=round(stretch.seconds, 6),
-                counts=None
-                if stretch.counts is None
-                else {places[i]: n for i, n in stretch.counts.items()},
-            )
-            for stretch in recorder.stretches
-        ],
+        stretches=[stretch.stored(places) for stretch in recorder.stretches],
     )

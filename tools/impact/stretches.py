@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from auditlens.analysis.impact.sample import Stretch
 from auditlens.impact.tap import Tap
 from auditlens.top.budget import CONTINUOUS, Allowance, Bursts
 
@@ -20,6 +21,13 @@ STRETCH_S, STRETCHES_AT_MOST = 0.1, 500  # in a long run they grow longer
 class Watched:
     seconds: float
     counts: Counter[int] | None = field(default_factory=Counter)  # None between the bursts
+
+    def stored(self, places: Mapping[int, str]) -> Stretch:
+        """`places` gives each of the tap's sorts its place in the sample's list."""
+        seconds = round(self.seconds, 6)
+        if self.counts is None:
+            return Stretch(seconds=seconds, counts=None)
+        return Stretch(seconds=seconds, counts={places[s]: n for s, n in self.counts.items()})
 
 
 class Recorder:

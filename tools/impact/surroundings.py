@@ -12,7 +12,7 @@ from auditlens.analysis.impact.sample import LogStyle
 from auditlens.analysis.logs.kinds import prefixes_of
 from auditlens.analysis.rules.model import Rule
 from auditlens.host.facts import read_text
-from auditlens.impact.decoding import text_of
+from auditlens.impact.callers import text_of
 from auditlens.native import binary, run_json
 
 DAEMON_CONFIG = "/etc/audit/auditd.conf"

@@ -10,23 +10,23 @@ from __future__ import annotations
 import os
 import platform
 import random
-import re
 import struct
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
+from heapq import nlargest
+from typing import NamedTuple
 
 from auditlens.analysis import syscalls
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.impact import shapes
-from auditlens.analysis.impact.policy import any_call_of
-from auditlens.analysis.impact.sample import SampledCall, Sort
+from auditlens.analysis.impact.sample import SampledCall, Sort, unknown_call
 from auditlens.analysis.rules.event import event_from
 from auditlens.analysis.rules.model import ALL_SYSCALLS, ARGUMENTS, UNSET, syscalls_in
 from auditlens.host import facts
-from auditlens.impact.decoding import labels_of, text_of
+from auditlens.impact.callers import read_caller
 from auditlens.impact.tap import cost_of_a_run
 from auditlens.probes import perf_events
 from auditlens.top.rings import Ring, RingRecordKind
@@ -37,8 +37,15 @@ MOST_IN_A_FILTER = 64
 RING_HZ = 200  # sizes the buffers, which then hold over a thousand samples
 # Primes, so that one call in so many does not fall into step with a loop.
 _PERIODS = (1, 2, 3, 5, 7, 11, 17, 29, 47, 79, 131, 223, 373, 631, 1061, 1787, 3011, 5077, 8543)
+FIRST_PERIOD = 131
 _SAMPLE = struct.Struct("=I4x8x4x8xq4Q")  # the process; then the call's number and arguments
 _Caller = tuple[int, int]  # a process, and the second in which it was read
+
+
+class _Kept(NamedTuple):
+    rank: float  # the highest stay
+    caller: _Caller
+    arguments: list[int]
 
 
 @dataclass
@@ -74,25 +81,6 @@ def _tests_for(numbers: list[int]) -> Iterator[str]:
         yield f"id == {first}" if first == last else f"(id >= {first} && id <= {last})"
 
 
-def _caller(pid: int, has_labels: bool) -> SampledCall:
-    """As far as /proc shows it. A process that has ended stays unknown."""
-    call = any_call_of(Sort(number=0, compat=False, variant="any", one_in=1, calls=[]))
-    status, values = facts.read_text(f"/proc/{pid}/status") or "", {"pid": pid}
-    for letter in "ug":
-        if ids := re.search(rf"(?m)^{letter.upper()}id:\s+(\d+)\s+(\d+)\s+(\d+)\s+(\d+)", status):
-            values.update(
-                zip((f"{kind}{letter}id" for kind in ("", "e", "s", "fs")), map(int, ids.groups()))
-            )
-    if auid := facts.read_text(f"/proc/{pid}/loginuid"):
-        values["auid"], values["loginuid_set"] = int(auid), int(int(auid) != UNSET)
-    with suppress(OSError):
-        call["programs"] = [text_of(os.readlink(f"/proc/{pid}/exe"))]
-        call["comm"] = text_of(facts.read_text(f"/proc/{pid}/comm") or "")
-        call["command_bytes"] = len(facts.read_text(f"/proc/{pid}/cmdline") or "")
-    call["fields"] = event_from(values) | (labels_of(pid) if has_labels else {})
-    return call
-
-
 class PerfTap:
     calls_without_context = 0
 
@@ -101,7 +89,7 @@ class PerfTap:
         self._has_labels, self._names = has_labels, syscalls.names(platform.machine())
         self._wanted = [n for n in syscalls_in(wanted & ALL_SYSCALLS) if n in self._names]
         theirs, self._own_pid = f"common_pid != {auditd_pid}", os.getpid()
-        self._counters = [_Counter(theirs, _PERIODS[8])]
+        self._counters = [_Counter(theirs, FIRST_PERIOD)]
         tests = list(_tests_for(self._wanted))
         self._has_own_counter = 0 < len(tests) <= MOST_IN_A_FILTER
         if self._has_own_counter:
@@ -109,7 +97,7 @@ class PerfTap:
         self._runs, self._runs_before = [0] * len(self._cpus), [0] * len(self._cpus)
         self._reading_s = 0.0
         self._new, self._estimated, self._seen = Counter[int](), Counter[int](), Counter[int]()
-        self._kept: dict[int, list[tuple[float, _Caller, tuple[int, ...]]]] = defaultdict(list)
+        self._kept: dict[int, list[_Kept]] = defaultdict(list)
         self._callers: dict[_Caller, SampledCall] = {}
         self.run_s = cost_of_a_run(self._counting)
 
@@ -145,11 +133,11 @@ class PerfTap:
         self._seen[number] += 1
         # A process can start another program, or change its user, so it is read again each second.
         kept, caller = self._kept[number], (pid, int(time.monotonic()))
-        kept.append((random.random() ** (1 / period), caller, tuple(arguments)))
+        kept.append(_Kept(random.random() ** (1 / period), caller, arguments))
         if len(kept) > 2 * SAMPLES_KEPT:
-            kept[:] = sorted(kept)[-SAMPLES_KEPT:]
+            kept[:] = nlargest(SAMPLES_KEPT, kept)
         if caller not in self._callers and len(self._callers) < PROCESSES_READ:
-            self._callers[caller] = _caller(pid, self._has_labels)
+            self._callers[caller] = read_caller(pid, self._has_labels)
 
     def _take_samples(self) -> None:
         start = time.process_time()
@@ -182,35 +170,30 @@ class PerfTap:
         self._estimated.update(new)
         return new
 
-    def _call(self, sort: Sort, caller: _Caller, arguments: tuple[int, ...]) -> SampledCall:
-        call = (self._callers.get(caller) or any_call_of(sort)).copy()
-        call["fields"] = call["fields"] | event_from(
-            {n: v & UNSET for n, v in zip(ARGUMENTS, arguments)}
-        )
-        if self._names[sort["number"]] in shapes.LAUNCHES:  # rules see the program that it starts
-            call["programs"], call["argument_bytes"] = (
-                None,
-                call["command_bytes"] + len("argc=1 a0="),
-            )
+    def _call(self, number: int, kept: _Kept) -> SampledCall:
+        call = self._callers.get(kept.caller, unknown_call()).copy()
+        arguments = {name: value & UNSET for name, value in zip(ARGUMENTS, kept.arguments)}
+        call["fields"] = call["fields"] | event_from(arguments)
+        if self._names[number] in shapes.LAUNCHES:  # rules see the program that it starts
+            call["programs"] = None
+            call["argument_bytes"] = call["command_bytes"] + len("argc=1 a0=")
         return call
 
     def sorts(self) -> Mapping[int, Sort]:
         """A wanted call that was not seen is listed too, unless every one of them was looked at."""
-        wanted_one_in = max(
-            (self._estimated[n] / self._seen[n] for n in self._wanted if self._seen[n]), default=1
-        )
+        one_in = {number: max(self._estimated[number] / n, 1) for number, n in self._seen.items()}
+        of_wanted = [one_in[number] for number in self._wanted if number in one_in]
         if not self._has_own_counter:
-            wanted_one_in = max(wanted_one_in, self._counters[0].period)
-        sorts = {}
-        for number in sorted({*self._seen, *(self._wanted if wanted_one_in > 1 else ())}):
-            one_in = (
-                self._estimated[number] / self._seen[number]
-                if self._seen[number]
-                else wanted_one_in
+            of_wanted.append(self._counters[0].period)
+        if (sparsest := max(of_wanted, default=1)) > 1:
+            one_in = {**dict.fromkeys(self._wanted, sparsest), **one_in}
+        return {
+            number: Sort(
+                number=number,
+                compat=False,
+                variant="any",
+                one_in=one_in[number],
+                calls=[self._call(number, k) for k in nlargest(SAMPLES_KEPT, self._kept[number])],
             )
-            sort = Sort(number=number, compat=False, variant="any", one_in=max(one_in, 1), calls=[])
-            sort["calls"] = [
-                self._call(sort, *kept[1:]) for kept in sorted(self._kept[number])[-SAMPLES_KEPT:]
-            ]
-            sorts[number] = sort
-        return sorts
+            for number in sorted(one_in)
+        }

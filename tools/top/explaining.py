@@ -6,7 +6,6 @@ import os
 import platform
 from collections import defaultdict
 from contextlib import suppress
-from functools import partial
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.logs import breakdown
@@ -74,9 +73,8 @@ def _add_volume(profile: Profile, rows: Rows, tally: Tally, origins: Origins) ->
     volume = profile["volume"]
     for rule, row in rows:
         if not (kinds := by_rule.get(rule)):
-            row["bytes_per_day"] = (
-                0 if row["matches_per_s"] == 0 or rule.action == "never" else None
-            )
+            if row["matches_per_s"] == 0 or rule.action == "never":
+                row["bytes_per_day"] = 0
             continue
         row["program"] = breakdown.leader(breakdown.by_program(kinds))
         row["path_prefix"] = breakdown.main_prefix(kinds)
@@ -94,15 +92,14 @@ def _about_the_culprit(profile: Profile) -> str | None:
         return None
     facts = [f"is at {row['file']}:{row['line']}"] if row["file"] else []
     if row["bytes_per_day"]:
-        sources = {"from": row["program"], "under": row["path_prefix"]}
-        mostly = " ".join(f"{word} {name}" for word, name in sources.items() if name)
-        facts.append(f"logs {daily(row['bytes_per_day'])}{mostly and f', mostly {mostly}'}")
+        sources = breakdown.mostly(row["program"], row["path_prefix"])
+        facts.append(f"logs {daily(row['bytes_per_day'])}{sources}")
     return f"The rule that is named {', and '.join(facts)}." if facts else None
 
 
 def explain(profile: Profile, session: Session, rule_files: str) -> Profile:
     machine, rules = platform.machine(), session.observer.rules
-    by_text = dict(zip(map(partial(format_rule, machine=machine), rules), rules))
+    by_text = {format_rule(rule, machine): rule for rule in rules}
     rows = [(by_text[row["rule"]], row) for row in profile["rules"] if row["rule"] in by_text]
     try:
         _add_places(rows, rule_files)
