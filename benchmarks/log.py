@@ -94,6 +94,14 @@ def _ours(path: Path, *options: str | Path) -> Cost:
     return _cost([sys.executable, "-m", "auditlens", "log", path, "--json", *options])
 
 
+def _from_the_disk(path: Path) -> Cost:
+    """The page cache keeps all of the small log and only parts of the large, so both leave it."""
+    with path.open("rb") as stream:
+        os.fsync(stream.fileno())
+        os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return _ours(path)
+
+
 def _against_aureport(path: Path) -> list[Figure]:
     ours = min(_ours(path) for _ in range(2))
     figures = [
@@ -130,15 +138,13 @@ def run() -> list[Figure]:
         figures = _against_aureport(path)
         for size in (GIGABYTE, 10 * GIGABYTE):
             _repeat(real, path, size, unique_paths=True)
-            os.sync()
-            costs.append(min(_ours(path) for _ in range(2)))
+            costs.append(min(_from_the_disk(path) for _ in range(3)))
     one, ten = costs
     case = "unique paths"
     return [
         *figures,
         Figure(case, "1 GB, seconds", one.seconds),
         Figure(case, "10 GB / 1 GB, time", ten.seconds / one.seconds, high=12),
-        Figure(case, "10 GB / 1 GB with repeated paths, time", ten.seconds / figures[0].value),
         Figure(case, "10 GB, MB", ten.megabytes, high=MOST_MEGABYTES),
         Figure(case, "10 GB / 1 GB, memory", ten.megabytes / one.megabytes, high=1.2),
     ]

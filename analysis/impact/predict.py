@@ -34,7 +34,7 @@ class Prediction:
     added: Added
     total: Amounts
     backlog: Headroom
-    calls_per_s: float
+    calls_per_s: Range
     hidden_share: float  # of the calls, by `never,task`
 
 
@@ -196,6 +196,6 @@ def predict(proposal: Proposal, sample: Sample) -> Prediction:
             -(row["cpu_cores"] or 0),
         ),
     )
-    calls = total_of([NOTHING, *model.call_rates.values()]).likely
-    hidden = model.after.hidden_calls / calls if calls else 0
-    return Prediction(rows, model.added(), model.total(), model.headroom(), round(calls, 1), hidden)
+    calls = total_of([NOTHING, *model.call_rates.values()])
+    hidden = model.after.hidden_calls / calls.likely if calls.likely else 0
+    return Prediction(rows, model.added(), model.total(), model.headroom(), calls, hidden)

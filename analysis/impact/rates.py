@@ -16,6 +16,7 @@ from auditlens.analysis.profile.rates import Range, poisson, total_of
 
 Rates = dict[int, float]  # calls a second, by the sort's place
 SHORTEST_PEAK_S = 0.05
+PROBE_ERROR = 0.7  # how far a rate may be out, for each part of the time that the probe itself took
 
 
 def _rates_in(stretch: Stretch) -> Rates:
@@ -66,10 +67,11 @@ def call_rates(sample: Sample) -> dict[int, Range]:
         edges = [_rates_in(edge) for edge in around if edge["counts"] is not None]
         for place, calls in _calls_in_gap(stretch["seconds"], edges):
             guessed[place].append(calls)
-    rates = {}
+    rates, error = {}, 1 + PROBE_ERROR * sample["probe_share"]
     for place, sort in enumerate(sample["sorts"]):
         counted = poisson(round(seen[place] / sort["one_in"])).scaled(sort["one_in"])
-        rates[place] = total_of([counted, *guessed[place]]).scaled(1 / duration_of(stretches))
+        calls = total_of([counted, *guessed[place]])
+        rates[place] = calls.widened(error).scaled(1 / duration_of(stretches))
     return rates
 
 

@@ -25,6 +25,7 @@ def _check(sample: Sample) -> None:
     places = set(map(str, range(len(sample["sorts"]))))
     amounts = [sample["cpus"] - 1, sample["busy_cores"], sample["ns_per_instruction"] or 0]
     amounts += sample["log"]["node_bytes"], sample["log"]["label_bytes"]
+    amounts += sample["probe_share"], 1 - sample["probe_share"]
     for stretch in sample["stretches"]:
         amounts += stretch["seconds"] - 1e-6, *(stretch["counts"] or {}).values()
         if not places.issuperset(stretch["counts"] or ()):

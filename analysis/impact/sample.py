@@ -67,6 +67,7 @@ class Sample(TypedDict):
     busy_cores: float
     ns_per_instruction: Optional[float]
     overhead_percent: float  # of one CPU
+    probe_share: float  # of the watched time; the stretches leave it out, and it is an estimate
     status: dict[str, int]  # as `auditctl -s` has it
     auditd: DaemonState
     log: LogStyle

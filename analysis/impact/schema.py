@@ -64,6 +64,7 @@ class Impact(TypedDict):
     duration_s: float
     coverage: float
     calls_per_s: float
+    calls_per_s_ci95: Interval
     calls_kept: int
     overhead_percent: float
     not_measured: dict[str, str]

@@ -52,6 +52,7 @@ def sample(rates, loaded="", status=(), seconds=10, **changes):
         "busy_cores": 1.0,
         "ns_per_instruction": 1.0,
         "overhead_percent": 1.0,
+        "probe_share": 0.0,
         "status": {
             "enabled": 1,
             "failure": 1,

@@ -128,6 +128,7 @@ def take_sample(
         busy_cores=round(busy / seconds, 4),
         ns_per_instruction=speed,
         overhead_percent=round(100 * own / seconds, 2),
+        probe_share=round(recorder.probe_share, 4),
         status=dict(gate.state.status),
         auditd=gate.state.daemon,
         log=surroundings.log_style(),

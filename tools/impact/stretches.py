@@ -47,6 +47,10 @@ class Recorder:
     def probe_s(self) -> float:
         return self._bursts.spent_s
 
+    @property
+    def probe_share(self) -> float:
+        return self.probe_s / ((self.probe_s + self._bursts.watched_s) or 1)
+
     def _cut(self) -> None:
         """End a watched stretch. Its length leaves out the time that the probe itself took."""
         counts, seconds = Counter(self._tap.new_counts()), self._bursts.watched_s - self._watched_s
