@@ -117,3 +117,25 @@ def test_top_gives_each_rule_its_line_bytes_program_and_path(guest, way):
     size = sum(len(line) + 1 for line in lines if line.split()[1] in stamps)
     assert loud["bytes_per_day"] * profile["duration_s"] / 86400 == pytest.approx(size, rel=0.25)
     assert profile["changes"][0]["kind"] == "exclusion" and "exclusion" in profile["next_step"]
+
+
+@on("6.12", slow=["5.10", "7.x"])
+@pytest.mark.parametrize(
+    ("step", "field"),
+    [
+        ("ip link set lo promisc on; ip link set lo promisc off", "msgtype=ANOM_PROMISCUOUS"),
+        ("read line </etc/passwd", "path=/etc/passwd"),
+    ],
+    ids=["a record type", "one file"],
+)
+def test_the_other_forms_of_exclusion_remove_what_they_say(guest, step, field, cli, tmp_path):
+    rules = "-w /etc/passwd -p r -k identity\n-w /etc/group -p r -k identity\n"
+    job = f"for n in $(seq 30); do {step}; done; read line </etc/group"
+    guest.rules(rules)
+    (file := tmp_path / "audit.log").write_text(before := "\n".join(guest.logged_by(job)[1]))
+    found = cli("log", file, "--json").json
+    (first,) = found["exclusions"]
+    assert field in first["rule"] and guest.rules(found["drop_in"] + rules) == []
+    after = "\n".join(guest.logged_by(job)[1])
+    assert len(before) - len(after) == pytest.approx(first["bytes"], rel=0.1)
+    assert 'name="/etc/group"' in after
