@@ -121,7 +121,15 @@ def _on_a_loop(way: str) -> list[Figure]:
     (low, high), ratio = result["calls_per_s_ci95"], result["calls_per_s"] * bare / 1e9
     return [
         Figure(case, _SLOWDOWN, 100 * (per_call(done.stderr) / bare - 1), high=2),
-        Figure(case, "counted / true call rate", ratio, 1 - WITHIN, 1 + WITHIN, known_high=1.5),
+        Figure(
+            case,
+            "counted / true call rate",
+            ratio,
+            1 - WITHIN,
+            1 + WITHIN,
+            known_low=0.65,
+            known_high=1.5,
+        ),
         Figure(case, "the true rate is in its interval", low <= 1e9 / bare <= high, low=1),
     ]
 

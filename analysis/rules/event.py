@@ -1,9 +1,7 @@
 """One syscall, as rules see it. Both `match` and `solver` judge rules against this type."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TypedDict, Union, cast
+from typing import Optional, TypedDict, Union, cast
 
 from auditlens.analysis.rules.model import Field
 
@@ -25,7 +23,7 @@ class Event(TypedDict, total=False):
     a2: int
     a3: int
     open_flags: int  # of openat2, which has them in a struct
-    saddr_fam: int | None
+    saddr_fam: Optional[int]
     success: int
     exit: int  # unsigned, so an error lies just below 2**32
     msgtype: int  # of a record, for the exclude list
@@ -45,26 +43,26 @@ class Event(TypedDict, total=False):
     loginuid_set: int
     sessionid: int
     pers: int
-    exe: str | None
-    subj_user: str | None
-    subj_role: str | None
-    subj_type: str | None
-    subj_sen: str | None
-    subj_clr: str | None
+    exe: Optional[str]
+    subj_user: Optional[str]
+    subj_role: Optional[str]
+    subj_type: Optional[str]
+    subj_sen: Optional[str]
+    subj_clr: Optional[str]
     # The file that the call names.
-    file: str | None
-    perm: int | None  # what the call needs on it, in the bits of `model.PERMISSIONS`
-    inode: int | None
-    devmajor: int | None
-    devminor: int | None
-    filetype: int | None
-    obj_uid: int | None
-    obj_gid: int | None
-    obj_user: str | None
-    obj_role: str | None
-    obj_type: str | None
-    obj_lev_low: str | None
-    obj_lev_high: str | None
+    file: Optional[str]
+    perm: Optional[int]  # what the call needs on it, in the bits of `model.PERMISSIONS`
+    inode: Optional[int]
+    devmajor: Optional[int]
+    devminor: Optional[int]
+    filetype: Optional[int]
+    obj_uid: Optional[int]
+    obj_gid: Optional[int]
+    obj_user: Optional[str]
+    obj_role: Optional[str]
+    obj_type: Optional[str]
+    obj_lev_low: Optional[str]
+    obj_lev_high: Optional[str]
 
 
 NO_FILE = Event(

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from importlib.util import find_spec
 
 from auditlens.analysis.profile.stall import Judgement
 from auditlens.analysis.profile_schema import Profile
@@ -100,6 +99,12 @@ def _write_exclusions(profile: Profile, args: argparse.Namespace) -> None:
     say(f"wrote {args.exclusions}; nothing was loaded")
 
 
+def _has_rich() -> bool:
+    from importlib.util import find_spec  # only a terminal needs it, and a rule may log each import
+
+    return bool(find_spec("rich"))
+
+
 def _watch_live(
     session: Session, summariser: Summariser, seconds: float, ended: Callable[[], bool]
 ) -> None:
@@ -135,7 +140,7 @@ def run(args: argparse.Namespace) -> int:
     budget = None if args.continuous else args.budget
     options = TopOptions(budget, args.probe, scope, args.btf, args.wish)
     # A command's own output would tear the screen.
-    live = sys.stdout.isatty() and not (args.json or args.command) and bool(find_spec("rich"))
+    live = sys.stdout.isatty() and not (args.json or args.command) and _has_rich()
     seconds = args.duration or (math.inf if live or args.command else DEFAULT_SECONDS)
     with Window(args.command) as window:
         with Session(options, partial(_tell_early, as_json=args.json)) as session:
