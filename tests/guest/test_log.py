@@ -139,3 +139,14 @@ def test_the_other_forms_of_exclusion_remove_what_they_say(guest, step, field, c
     after = "\n".join(guest.logged_by(job)[1])
     assert len(before) - len(after) == pytest.approx(first["bytes"], rel=0.1)
     assert 'name="/etc/group"' in after
+
+
+@on("6.12", slow=["5.10", "7.x"])
+def test_the_kernels_own_log_shows_a_loss(guest):
+    guest.rules("-w /etc/passwd -p r -k identity")
+    guest.check("dmesg -c; auditctl -r 5; for n in $(seq 50); do read line </etc/passwd; done")
+    guest.check("sleep 1.1; auditctl -r 0")  # the limit is for each second
+    found = json.loads(guest.check("dmesg | auditlens log - --json"))
+    assert found["verdict"] == "backlog"
+    assert "the rate limit was reached" in [row["meaning"] for row in found["losses"]["messages"]]
+    assert 0 < found["losses"]["lost_since_boot"] <= guest.status()["lost"]
