@@ -118,3 +118,22 @@ def test_a_job_that_works_in_bursts_lies_within_the_interval(guest):
     calls = sum(json.loads(line)["calls"] for line in done.stderr.splitlines() if line[0] == "{")
     assert found["coverage"] < 1 and found["verdict"] != "fits"
     assert found["rules"][0]["events_per_s_ci95"][1] >= calls / found["duration_s"]
+
+
+@on("6.12")
+@pytest.mark.parametrize("way", ["", "--no-bpf"])
+def test_a_watch_that_floods_never_fits_beside_a_loaded_one(guest, way):
+    """The doubt about the loaded watch must not cancel the doubt about the new one."""
+    loaded, new = "-w /etc/passwd -p wa -k old\n", "-w /work/busy -p wa -k new\n"
+    guest.check("mkdir busy")
+    guest.rules(loaded)
+    guest.put("new.rules", new.encode())
+    with guest.running("sh -c 'while :; do echo >/work/busy/file; done'"):
+        done = guest.run(
+            f"auditlens rules impact new.rules --json --duration 3 --fail-over 1GB {way}"
+        )
+    found = json.loads(done.stdout)
+    assert done.status == 1 and found["verdict"] != "fits"
+    assert found["added"]["bytes_per_day_ci95"][1] > 1e9
+    guest.rules(loaded + new)
+    assert logged_by_key(guest.logged_by("echo >/work/busy/file")[1])[0] == {"new": 1}
