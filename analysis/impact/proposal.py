@@ -53,12 +53,15 @@ def host_of(sample: Sample, given: RuleHost, auditctl: Version | None) -> RuleHo
     )
 
 
-def _is_deleted(rule: Rule, lines: Sequence[Line]) -> bool:
-    """By `-d`, `-W` or `-D -k KEY` in a file that is added to the loaded rules."""
-    keys = KEY_SEPARATOR.join(rule.keys)
-    if any(line.command.clears and line.command.clears in keys for line in lines):
-        return True
-    return bool(Places(lines, verbs=("delete",)).line_of(rule))
+def _undeleted(loaded: Sequence[Rule], lines: Sequence[Line]) -> list[Rule]:
+    """What `-d`, `-W` and `-D -k KEY` leave, in a file that is added to the loaded rules."""
+    deletions = Places(lines, verbs=("delete",))
+    cleared = [line.command.clears for line in lines if line.command.clears]
+
+    def is_cleared(rule: Rule) -> bool:
+        return any(key in KEY_SEPARATOR.join(rule.keys) for key in cleared)
+
+    return [rule for rule in loaded if not is_cleared(rule) and not deletions.line_of(rule)]
 
 
 def _failing(whole: RuleSet, loaded: Sequence[Rule]) -> list[Line]:
@@ -103,20 +106,15 @@ def propose(new: RuleSet, sample: Sample, replaces: bool = False) -> Proposal:
     """A file without -D adds to the loaded rules, as with `auditctl -R`. A folder replaces them."""
     loaded = [restored(rule) for rule in sample["loaded"]]
     replaces = replaces or new.clears_first or new.source.loader != "auditctl"
-    kept = [] if replaces else [rule for rule in loaded if not _is_deleted(rule, new.lines)]
+    kept = [] if replaces else _undeleted(loaded, new.lines)
     whole = new.reloaded(new.lacking, keep_going=True)
     places = Places(whole.loaded)
     # The kernel's own form of a rule stands for a line that is loaded already.
     as_loaded = {line: rule for rule in loaded if (line := places.line_of(rule))}
     repeated = [line for line, rule in as_loaded.items() if rule in kept]
-    first, last = (
-        [
-            as_loaded.get(n, n.rule)
-            for n in whole.loaded
-            if n.command.verb == verb and n not in repeated
-        ]
-        for verb in ("prepend", "add")
-    )
+    added = {n: as_loaded.get(n, n.rule) for n in whole.loaded if n not in repeated}
+    first = [rule for line, rule in added.items() if line.command.verb == "prepend"]
+    last = [rule for line, rule in added.items() if line.command.verb == "add"]
     rules = [*first, *kept, *last]
     new_lines = [line for line in whole.loaded if line not in as_loaded]
     failing = _failing(whole, [] if replaces else loaded)

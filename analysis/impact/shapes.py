@@ -31,7 +31,6 @@ _IN_A_FOLDER = """creat mkdir mkdirat mknod mknodat rmdir unlink unlinkat symlin
     linkat rename renameat renameat2"""
 _LEAVE_LINKS = ("readlink", "lstat", "lchown", "lset", "lget", "llist", "lremove")
 OPEN_FLAGS = {"open": 1, "openat": 2}  # openat2 has its flags in a struct
-LAUNCHES = ("execve", "execveat")
 _OTHER_RECORDS = {
     "SOCKADDR": "bind connect accept accept4 getsockname getpeername",
     "IPC": "semop semtimedop semctl shmat shmctl msgsnd msgrcv msgctl",

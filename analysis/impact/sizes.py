@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from auditlens.analysis.impact import shapes
 from auditlens.analysis.impact.sample import LogStyle, SampledCall
+from auditlens.analysis.rules.calls import LAUNCHES
 from auditlens.analysis.rules.event import values_of
 from auditlens.analysis.rules.model import ARGUMENTS, KEY_SEPARATOR, Rule
 
@@ -58,7 +59,7 @@ def _logged_names(name: str, call: SampledCall) -> list[str]:
     if not shapes.file_arguments(name):
         return []
     names = call["names"] or [USUAL_NAME] * len(shapes.file_arguments(name))
-    if name in shapes.LAUNCHES and call["fields"].get("success") != 0:
+    if name in LAUNCHES and call["fields"].get("success") != 0:
         return [names[0], names[0], "/lib64/ld-linux-x86-64.so.2"]
     if not (shapes.works_in_a_folder(name) or call["creates"]):
         return names

@@ -11,11 +11,13 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from auditlens.analysis import syscalls
 from auditlens.analysis.logs import breakdown
 from auditlens.analysis.logs.folders import Folders, Usable, is_plain
 from auditlens.analysis.logs.kinds import Kind, machine_of, rule_matches, total_bytes
+from auditlens.analysis.rules.calls import LAUNCHES
 from auditlens.analysis.rules.message_types import MESSAGE_TYPES
 from auditlens.analysis.rules.model import MASK_BITS, UNSET, Field, Rule, mask_of
 from auditlens.analysis.rules.spelling import spell
@@ -28,7 +30,6 @@ NEARLY_AS_MUCH = 0.8  # narrow rules are preferred if they save this much of wha
 FEWEST_EVENTS = 20  # for a group to be a pattern, and not chance
 GROUPS_TRIED = 8
 _RARE_CALL = 0.01  # of a group's bytes; such a call stays in the log
-_LAUNCHES = ("execve", "execveat")
 # These are never offered: the records of a syscall, of a rule change, and of the daemon itself.
 _KEPT_TYPES = ("SYSCALL", "CONFIG_CHANGE", "DAEMON_", "PATH", "CWD", "PROCTITLE", "EXECVE", "EOE")
 
@@ -50,6 +51,11 @@ class Exclusion:
         return sum(kind.events for kind in self.removed)
 
 
+class _Tried(NamedTuple):
+    exclusion: Exclusion  # with what it removes
+    left: list[Kind]
+
+
 def _bytes_that_go(exclusion: Exclusion, kind: Kind) -> int:
     """`never` leaves the kernel's own record, and `exclude` leaves what a rule logs anyway."""
     if not exclusion.msgtype:
@@ -57,8 +63,7 @@ def _bytes_that_go(exclusion: Exclusion, kind: Kind) -> int:
     return kind.bytes - kind.call_bytes if kind.key else kind.bytes
 
 
-def evaluated(exclusion: Exclusion, kinds: Sequence[Kind]) -> tuple[Exclusion, list[Kind]]:
-    """With what it removes of these kinds. Also returns the kinds that it does not touch."""
+def evaluated(exclusion: Exclusion, kinds: Sequence[Kind]) -> _Tried:
     result, left = Exclusion(exclusion.rule, exclusion.text, exclusion.msgtype), []
     for kind in kinds:
         found = rule_matches(result.rule, kind, MESSAGE_TYPES.get(kind.type, 0))
@@ -67,7 +72,7 @@ def evaluated(exclusion: Exclusion, kinds: Sequence[Kind]) -> tuple[Exclusion, l
             (result.removed if found else result.unsure).append(gone)
         if not found:
             left.append(kind)
-    return result, left
+    return _Tried(result, left)
 
 
 def _caller_fields(kind: Kind) -> list[Field]:
@@ -115,7 +120,7 @@ class _Planner:
             return None
         if any_program and breakdown.leader(breakdown.by_program(group), NEARLY_AS_MUCH):
             return None  # one program floods, and if no rule can name it, the others stay logged
-        place = None if first.call in _LAUNCHES else self._folders.narrowest(group)
+        place = None if first.call in LAUNCHES else self._folders.narrowest(group)
         program = None if any_program else self._program(first)
         is_service_account = first.auid == UNSET and first.uid != 0
         if not (program or (any_program and (place or is_service_account))):
@@ -134,7 +139,7 @@ class _Planner:
         for kind in kinds:
             exe = None if any_program and kind.type == "SYSCALL" else kind.exe
             caller = exe, kind.auid, kind.uid
-            call = kind.arch, kind.success, kind.call in _LAUNCHES
+            call = kind.arch, kind.success, kind.call in LAUNCHES
             groups[kind.type, kind.key, call, caller].append(kind)
         for group in sorted(groups.values(), key=total_bytes, reverse=True)[:GROUPS_TRIED]:
             if total_bytes(group) < WORTH_A_LINE * self._whole:
@@ -146,17 +151,18 @@ class _Planner:
             if found:
                 yield found
 
-    def _next(
-        self, kinds: Sequence[Kind], any_program: bool
-    ) -> tuple[Exclusion, list[Kind]] | None:
+    def _best(self, kinds: Sequence[Kind], any_program: bool) -> _Tried | None:
+        tried = (evaluated(candidate, kinds) for candidate in self._candidates(kinds, any_program))
+        return max(tried, key=lambda one: one.exclusion.bytes, default=None)
+
+    def _next(self, kinds: Sequence[Kind], any_program: bool) -> _Tried | None:
         """The one that saves most, with a program's name unless leaving it out saves far more."""
-        best = None
-        for wide in (False, True) if any_program else (False,):
-            needed = best[0].bytes / NEARLY_AS_MUCH if best else WORTH_A_LINE * self._whole
-            for candidate in self._candidates(kinds, wide):
-                if (tried := evaluated(candidate, kinds))[0].bytes >= needed:
-                    best, needed = tried, tried[0].bytes + 1
-        return best
+        best, needed = None, WORTH_A_LINE * self._whole
+        narrow = self._best(kinds, any_program=False)
+        if narrow and narrow.exclusion.bytes >= needed:
+            best, needed = narrow, narrow.exclusion.bytes / NEARLY_AS_MUCH
+        wide = self._best(kinds, any_program=True) if any_program else None
+        return wide if wide and wide.exclusion.bytes >= needed else best
 
     def plan(self, kinds: Sequence[Kind], any_program: bool) -> list[Exclusion]:
         plan: list[Exclusion] = []

@@ -10,6 +10,7 @@ from auditlens.analysis import syscalls
 from auditlens.analysis.logs import breakdown
 from auditlens.analysis.logs.exclusions import Exclusion
 from auditlens.analysis.logs.kinds import Relation, is_within, total_bytes
+from auditlens.analysis.rules.calls import LAUNCHES
 from auditlens.analysis.rules.model import UNSET, syscalls_in
 from auditlens.analysis.rules.text import rule_abi
 
@@ -52,6 +53,10 @@ def _calls(exclusion: Exclusion) -> list[str]:
     return [syscalls.name_of(number, abi) for number in syscalls_in(exclusion.rule.mask)]
 
 
+def _launches(exclusion: Exclusion) -> bool:
+    return any(call in LAUNCHES for call in _calls(exclusion))
+
+
 def _either(names: list[str]) -> str:
     return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
@@ -71,7 +76,7 @@ def description(exclusion: Exclusion) -> str:
         sentence += f" that touches anything under {folder}"
     elif file := _text_of(exclusion, "path"):
         sentence += f" of {file}"
-    verb = "that starts" if calls[0].startswith("execve") else "by"
+    verb = "that starts" if _launches(exclusion) else "by"
     return (
         f"{sentence} {verb} {program or 'any program'}{who}, whichever rule would have logged it."
     )
@@ -84,7 +89,7 @@ def _open_folder(path: str, open_folders: Collection[str]) -> str | None:
 
 
 def _of_the_program(exclusion: Exclusion, open_folders: Collection[str]) -> Iterator[str]:
-    program, launches = _text_of(exclusion, "exe"), "execve" in "".join(_calls(exclusion))
+    program, launches = _text_of(exclusion, "exe"), _launches(exclusion)
     if not program:
         whose = "that runs as this user" if exclusion.rule.field("uid") else "on the host"
         yield f"It names no program, so the same from anything {whose} is hidden too."
@@ -104,7 +109,7 @@ def _of_the_program(exclusion: Exclusion, open_folders: Collection[str]) -> Iter
 def _of_the_place(exclusion: Exclusion, open_folders: Collection[str]) -> Iterator[str]:
     if not (path := _text_of(exclusion, "dir", "path")):
         names_files = any(kind.relation is not Relation.NO_FILE for kind in exclusion.removed)
-        if names_files and "execve" not in "".join(_calls(exclusion)):
+        if names_files and not _launches(exclusion):
             yield "It names no folder, so it hides these calls on every file, watched or not."
         return
     if folder := _open_folder(path, open_folders):

@@ -36,6 +36,7 @@ CLASSES = {
 _IN_SOME_CLASSES = """openat2 fallocate quotactl_fd fchmodat2 getxattrat listxattrat setxattrat
     removexattrat file_getattr file_setattr stat lstat fstat stat64 lstat64 fstat64 newfstatat
     fstatat64 statx"""
+LAUNCHES = tuple(CLASSES["x"].split())  # the calls that start a program
 SIGNALS = "kill tkill tgkill"
 NAME_A_FILE = " ".join(CLASSES.values()) + (
     """ statfs access faccessat faccessat2 chdir chroot utime utimes utimensat futimesat mount

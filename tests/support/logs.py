@@ -128,3 +128,31 @@ FORMS = {
     "a title, and blank lines": lambda text: "$ cat audit.log\n" + text.replace("\n", "\n\n"),
     "no last line end": lambda text: text.rstrip("\n"),
 }
+
+
+TABLES = {"keys": "key", "programs": "program", "paths": "prefix", "syscalls": "syscall"}
+
+
+def mixed():
+    log = Log()
+    for n in range(6):
+        log.write(f"/srv/app/data/file-{'abcdef'[n]}", key="data", exe="/usr/bin/app")
+    log.call("a\x01b", "/opt/my tool", 39, times=3, uid=33).call(None, number=42).message()
+    return log
+
+
+def rising():
+    log = Log(gap=10).call("calm", times=60)
+    log.gap = 0.001
+    log.change("remove_rule", "calm").change("add_rule", "calm").change("add_rule", "loud")
+    log.gap = 10
+    log.call("calm", times=3).change("add_rule", "innocent")
+    log.gap = 0.01
+    return log.call("loud", "/usr/bin/agent", times=3000)
+
+
+def assert_adds_up(result, size):
+    apart = sum(result[part]["bytes"] for part in ("unreadable", "other_lines", "outside_window"))
+    assert result["bytes"] == size == result["event_bytes"] + apart
+    for table in (*TABLES, "users", "record_types", "hosts", "timeline"):
+        assert sum(row["bytes"] for row in result[table]) == result["event_bytes"], table

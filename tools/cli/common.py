@@ -142,3 +142,16 @@ def emit(args: argparse.Namespace, result: object, lines: Iterable[str]) -> None
         show_json(result)
     else:
         show(lines)
+
+
+def write_exclusions(text: str | None, name: str, inputs: Iterable[str]) -> None:
+    """`top` seldom needs these modules, and a rule may log each import."""
+    from pathlib import Path
+
+    from auditlens.files import write_atomically
+
+    if not text:
+        warn(f"there is no exclusion to suggest, so {name} was not written")
+        return
+    write_atomically(Path(name), text.encode(), inputs=inputs)
+    say(f"wrote {name}; nothing was loaded")

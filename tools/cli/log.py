@@ -16,7 +16,7 @@ from auditlens.analysis.logs.origins import host_of
 from auditlens.analysis.logs.schema import LogReport
 from auditlens.analysis.logs.verdict import judge
 from auditlens.analysis.rules.ruleset import RuleSet, read_rules
-from auditlens.cli.common import add_json, count, emit, say, warn
+from auditlens.cli.common import add_json, count, emit, say, warn, write_exclusions
 from auditlens.files import replacing, write_atomically
 from auditlens.log.reading import LogOptions, Scanned, scan, stored_size
 from auditlens.log.scanner import FOREVER_MS
@@ -122,11 +122,8 @@ def _write(args: argparse.Namespace, report: LogReport, inputs: Sequence[str]) -
 
         write_atomically(Path(args.html), render_log_page(report).encode(), inputs=inputs)
         say(f"wrote {args.html}")
-    if args.output and report["drop_in"]:
-        write_atomically(Path(args.output), report["drop_in"].encode(), inputs=inputs)
-        say(f"wrote {args.output}; nothing was loaded")
-    elif args.output:
-        warn(f"there is no exclusion to suggest, so {args.output} was not written")
+    if args.output:
+        write_exclusions(report["drop_in"], args.output, inputs)
 
 
 def run(args: argparse.Namespace) -> int:

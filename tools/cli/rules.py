@@ -133,20 +133,23 @@ def run_lint(args: argparse.Namespace) -> int:
     return 1 if failing else 0
 
 
-def _differs_from_the_record(rules: RuleSet, setting: Setting) -> str | None:
+def _compare_with_the_record(rules: RuleSet, setting: Setting) -> bool | None:
+    """Whether the rules differ from the record's, with a warning if so. None if it has none."""
     if not (setting.record and setting.record["rules"]):
         return None
-    loaded, given = (
-        setting.loaded_rules(),
-        [format_rule(r, rules.host.machine) for r in rules.rules],
-    )
+    loaded = setting.loaded_rules()
+    given = [format_rule(rule, rules.host.machine) for rule in rules.rules]
     if given == loaded:
-        return None
+        return False
     new, gone = len(set(given) - set(loaded)), len(set(loaded) - set(given))
-    how = (
-        f"{new:,} are new here, and {gone:,} are missing" if new or gone else "their order differs"
+    how = "their order differs"
+    if new or gone:
+        how = f"{new:,} are new here, and {gone:,} are missing"
+    warn(
+        f"{setting.record_name} was taken under other rules ({how}), so its rates may not hold."
+        " `rules impact` judges new rules on a host"
     )
-    return f"{setting.record_name} was taken under other rules ({how})"
+    return True
 
 
 def run_cost(args: argparse.Namespace) -> int:
@@ -155,14 +158,9 @@ def run_cost(args: argparse.Namespace) -> int:
         warn(f"{args.record} holds no syscall rates; `top -o` records them")
     rules = read_and_warn(args.file, setting.host)
     cost = ListCost(rules.rules, setting.host.machine, setting.rates)
-    differs = _differs_from_the_record(rules, setting)
-    if differs:
-        warn(f"{differs}, so its rates may not hold. `rules impact` judges new rules on a host")
     result = {
         **cost.as_json(),
-        "differs_from_record": bool(differs)
-        if setting.record and setting.record["rules"]
-        else None,
+        "differs_from_record": _compare_with_the_record(rules, setting),
         "capacity": setting.capacity,
         "room": usual_room(setting.geometry),
         **views.assumed_json(rules),

@@ -19,7 +19,7 @@ from auditlens.cli.common import (
     count,
     say,
     show,
-    warn,
+    write_exclusions,
 )
 from auditlens.cli.window import DEFAULT_SECONDS, Window, add_window
 from auditlens.report.profile import profile_lines
@@ -86,19 +86,6 @@ def _explained(profile: Profile, session: Session, rule_files: str) -> Profile:
     return explain(profile, session, rule_files)
 
 
-def _write_exclusions(profile: Profile, args: argparse.Namespace) -> None:
-    from pathlib import Path
-
-    from auditlens.files import write_atomically
-
-    if not profile["drop_in"]:
-        warn(f"there is no exclusion to suggest, so {args.exclusions} was not written")
-        return
-    inputs = [args.rules, *(row["file"] for row in profile["rules"] if row["file"])]
-    write_atomically(Path(args.exclusions), profile["drop_in"].encode(), inputs=inputs)
-    say(f"wrote {args.exclusions}; nothing was loaded")
-
-
 def _has_rich() -> bool:
     from importlib.util import find_spec  # only a terminal needs it, and a rule may log each import
 
@@ -158,7 +145,8 @@ def run(args: argparse.Namespace) -> int:
             profile = _explained(summariser.profile(), session, args.rules)
             delivered = window.deliver(args, profile, profile_lines(profile, args.limit))
         if args.exclusions:
-            _write_exclusions(profile, args)
+            inputs = [args.rules, *(row["file"] for row in profile["rules"] if row["file"])]
+            write_exclusions(profile["drop_in"], args.exclusions, inputs)
         if args.output or not delivered:
             _save(profile, args, window.command_runs)
     return 0

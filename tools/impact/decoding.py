@@ -12,6 +12,7 @@ from functools import cache
 from auditlens.analysis.impact import shapes
 from auditlens.analysis.impact.sample import SampledCall
 from auditlens.analysis.impact.sizes import encoded_length
+from auditlens.analysis.rules.calls import LAUNCHES
 from auditlens.analysis.rules.event import Event, event_from, values_of
 from auditlens.analysis.rules.model import ARGUMENTS, UNSET
 from auditlens.impact.callers import labels_of, text_of
@@ -76,7 +77,7 @@ class Decoder:
     def _files(self, call: str, raw: RawCall, names: list[str]) -> list[str] | None:
         if raw.file_mode:
             return self._places(raw.starts[0])
-        if call in shapes.LAUNCHES and raw.result == 0:
+        if call in LAUNCHES and raw.result == 0:
             return self._launched(raw, names[0])
         if raw.result in _NOT_FOUND and not shapes.works_in_a_folder(call):
             return []
@@ -112,7 +113,7 @@ class Decoder:
         names = [os.fsdecode(name.partition(b"\0")[0]) for name in given[:count]]
         programs, files = self._places(raw.exe), self._files(call, raw, names)
         fields, argument_bytes = self._fields(raw), 0
-        if call in shapes.LAUNCHES and raw.result == 0:  # the old program's registers are gone
+        if call in LAUNCHES and raw.result == 0:  # the old program's registers are gone
             fields = event_from({k: v for k, v in values_of(fields).items() if k not in ARGUMENTS})
             argument_bytes = _argument_bytes(given[1], raw.command_bytes)
         return SampledCall(

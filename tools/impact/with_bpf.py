@@ -11,7 +11,7 @@ from ctypes import c_uint32
 from auditlens.analysis import syscalls
 from auditlens.analysis.impact import shapes
 from auditlens.analysis.impact.sample import Sort, Variant
-from auditlens.analysis.rules.calls import Call
+from auditlens.analysis.rules.calls import LAUNCHES, Call
 from auditlens.impact.decoding import Decoder
 from auditlens.impact.maps import (
     NO_ARGUMENT,
@@ -57,7 +57,7 @@ class BpfTap:
         name = call.name(self._machine)
         files = shapes.file_arguments(name)
         shape = Shape(samples=MANY_SAMPLES if files or is_wanted else FEW_SAMPLES)
-        shape.starts_a_program = name in shapes.LAUNCHES
+        shape.starts_a_program = name in LAUNCHES
         for n, (descriptor, path) in enumerate([*files, (None, None), (None, None)][:2]):
             shape.descriptors[n], shape.names[n] = _or_none(descriptor), _or_none(path)
         if name in shapes.OPEN_FLAGS:

@@ -21,8 +21,8 @@ from typing import NamedTuple
 
 from auditlens.analysis import syscalls
 from auditlens.analysis.errors import AuditlensError
-from auditlens.analysis.impact import shapes
 from auditlens.analysis.impact.sample import SampledCall, Sort, unknown_call
+from auditlens.analysis.rules.calls import LAUNCHES
 from auditlens.analysis.rules.event import event_from
 from auditlens.analysis.rules.model import ALL_SYSCALLS, ARGUMENTS, UNSET, syscalls_in
 from auditlens.host import facts
@@ -174,7 +174,7 @@ class PerfTap:
         call = self._callers.get(kept.caller, unknown_call()).copy()
         arguments = {name: value & UNSET for name, value in zip(ARGUMENTS, kept.arguments)}
         call["fields"] = call["fields"] | event_from(arguments)
-        if self._names[number] in shapes.LAUNCHES:  # rules see the program that it starts
+        if self._names[number] in LAUNCHES:  # rules see the program that it starts
             call["programs"] = None
             call["argument_bytes"] = call["command_bytes"] + len("argc=1 a0=")
         return call
