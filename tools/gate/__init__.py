@@ -44,7 +44,7 @@ def _watched(state: AuditState) -> AuditState:
 
 
 class Gate:
-    """One look at the host. A process that measures again and again makes a new one each time."""
+    """One look at the host. A process that measures again and again takes a new one each time."""
 
     def __init__(self, wish: Wish = Wish.AUTO) -> None:
         identity.take_own_name()
@@ -62,6 +62,10 @@ class Gate:
             self.state = _watched(first)
         except OSError as error:
             self.error = error
+
+    def follow(self, state: AuditState, rules: list[Rule]) -> None:
+        """Judge from here on by what a process that follows audit has read, and start afresh."""
+        self.state, self.rules, self._granted = state, rules, 0
 
     @property
     def blind(self) -> bool:

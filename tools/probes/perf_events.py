@@ -49,9 +49,12 @@ def open_timer(cpu: int, hz: float) -> int:
     return _open(_SOFTWARE, _CPU_CLOCK, cpu, period=round(1e9 / hz))
 
 
-def open_chain_timer(cpu: int, hz: float) -> int:
-    """One that writes each kernel call chain to its buffer, once it is enabled."""
-    reports = _REPORT_NAMES | _REPORT_FORKS | _TIME_IN_REPORTS
+def open_chain_timer(cpu: int, hz: float, with_lineage: bool = True) -> int:
+    """One that writes each kernel call chain to its buffer, once it is enabled.
+
+    `with_lineage` adds every fork and every new name of a process.
+    """
+    reports = _TIME_IN_REPORTS | (_REPORT_NAMES | _REPORT_FORKS if with_lineage else 0)
     return _open(
         _SOFTWARE,
         _CPU_CLOCK,

@@ -102,6 +102,22 @@ class DaemonLog:
                     found.insert(0, Growth(path, file.st_ino, self._starts[file.st_ino], end))
         return [part for part in found if part.end > part.start]
 
+    def written(self, start: int, end: int) -> list[Growth]:
+        """What came between two earlier values of `grown`, as far as rotation has left it."""
+        self.growth()
+        found: list[Growth] = []
+        after = self.grown  # its value at the end of the file at hand
+        with suppress(FileNotFoundError):
+            for path in self._names():
+                file = os.stat(path)
+                size = self._size if file.st_ino == self._inode else file.st_size
+                before = after - size
+                span = max(start - before, 0), min(end - before, size)
+                found.insert(0, Growth(path, file.st_ino, *span))
+                if (after := before) <= start:
+                    break
+        return [part for part in found if part.end > part.start]
+
     def read(self, part: Growth, start: int, size: int) -> bytes:
         return os.pread(self._descriptor(part), size, start)
 

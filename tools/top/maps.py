@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, get_args
 from auditlens.analysis.profile.processes import Process, Usage
 from auditlens.analysis.profile.rates import Sightings
 from auditlens.analysis.rules.calls import Call
-from auditlens.probes.libbpf import BpfObject
+from auditlens.probes.libbpf import BpfObject, possible_cpus
 from auditlens.top.observer import EVENTS, RECORDS, WALKS
 
 COMPAT_FLAG = 0x8000
@@ -111,6 +111,15 @@ class TopMaps:
         for name, value in changes.items():
             setattr(self._settings, name, value)
         self._maps["settings"].set(0, self._settings)
+
+    def clear(self) -> None:
+        """Forget what an earlier profile counted, even one that was killed halfway."""
+        self._settings = Settings()
+        self.configure()
+        self._maps["meters"].set(0, (Meters * possible_cpus())())
+        for name, kind in (("tallies", TallyKey), ("processes", ProcessKey), ("symbols", c_uint64)):
+            for key in self._maps[name].all_keys(kind):
+                self._maps[name].delete(key)
 
     def meter(self, name: Meter) -> list[int]:
         """A value for each CPU."""

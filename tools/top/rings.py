@@ -16,6 +16,7 @@ SECONDS_KEPT = 1.5
 _HEAD, _TAIL = 1024, 1032  # in the buffer's first page
 _WORD = struct.Struct("Q")
 _HEADER = struct.Struct("I2xH")
+_SAMPLE = struct.Struct("I4x8xQ")  # the process, and the depth of the call chain
 
 
 class RingRecordKind(IntEnum):
@@ -31,6 +32,12 @@ class RingRecord(NamedTuple):
     time: int
     kind: int
     body: bytes
+
+
+def sample_in(body: bytes) -> tuple[int, memoryview]:
+    """The process that a timer's sample found, and its call chain in the kernel."""
+    pid, _ = _SAMPLE.unpack_from(body)
+    return pid, memoryview(body)[_SAMPLE.size + 8 :].cast("Q")  # after the mark of kernel mode
 
 
 class Ring:

@@ -9,6 +9,8 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.profile.parts import BITS, part_of
@@ -25,15 +27,32 @@ def hz_for(budget: float | None) -> float:
     return min(HZ_PER_PERCENT * (budget or 1), FASTEST_HZ)
 
 
-def parts_table() -> tuple[int, bytearray]:
+class PartsTable(NamedTuple):
     """An address, and for every 4 bytes of code from there the bit of the part that they are in."""
+
+    base: int
+    bits: bytearray
+
+    def on(self, chain: memoryview) -> int:
+        """The bits of all the parts in a call chain."""
+        found, base = 0, self.base
+        for depth, address in enumerate(chain):
+            # A return address is the first byte after the call, which may be in the next function.
+            offset = address - base - (1 if depth else 0)
+            if 0 <= offset < TEXT_BYTES:
+                found |= self.bits[offset // 4]
+        return found
+
+
+@cache
+def parts_table() -> PartsTable:
     base = symbols.audit_symbols()["__audit_syscall_entry"] - TEXT_BYTES // 2
     table = bytearray(TEXT_BYTES // 4)
     for name, extent in symbols.audit_extents().items():
         first, end = (extent.start - base) // 4, (extent.stop - base + 3) // 4
         if 0 < first < end <= len(table) and (part := part_of(name)):
             table[first:end] = bytes([BITS[part]]) * (end - first)
-    return base, table
+    return PartsTable(base, table)
 
 
 def on_every_cpu(open_timer: Callable[[int], int], keep: Callable[[int], object]) -> list[int]:

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing, suppress
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.gate.decision import Choice, Way
+from auditlens.analysis.gate.footprint import Work
 from auditlens.analysis.profile.stall import Judgement, judge_backlog
 from auditlens.analysis.profile_schema import Profile
 from auditlens.gate import Gate, work
@@ -42,7 +43,7 @@ class Session:
 
     def __enter__(self) -> Session:
         checks.require(checks.ACCESS)
-        self.gate = gate = Gate(self.options.wish)
+        self.gate = gate = self._open_gate()
         checks.insist(check_audit(gate))
         assert gate.state
         self.sparing = gate.logs_our_calls
@@ -63,19 +64,28 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
+    def _open_gate(self) -> Gate:
+        return Gate(self.options.wish)
+
+    def _choose(self, sampling: Work) -> Choice:
+        return self.gate.choose(sampling)
+
+    def _observer_with_bpf(self) -> Observer:
+        from auditlens.top.with_bpf import BpfObserver
+
+        return BpfObserver(self.gate, self.options)
+
     def _open_way(self) -> tuple[Choice, Observer]:
         """Each way is imported only if it is taken: a rule may log every file that Python opens."""
         gate, options, sampling = self.gate, self.options, work.sampling(len(self.gate.rules))
-        choice = gate.choose(sampling)
+        choice = self._choose(sampling)
         try:
             if choice.way is not Way.STATUS_ONLY:
                 checks.require(checks.TRACING)
             if choice.way is Way.BPF:
-                from auditlens.top.with_bpf import BpfObserver
-
                 self._post_lookout()
                 try:
-                    return choice, BpfObserver(gate, options)
+                    return choice, self._observer_with_bpf()
                 except AuditlensError as error:
                     if options.btf:  # the user's own file is at fault
                         raise

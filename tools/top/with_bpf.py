@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
+from typing import NamedTuple
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.profile.rates import Coverage, ProbedEvents, Sightings
@@ -20,7 +21,7 @@ from auditlens.top.budget import CONTINUOUS, Allowance, Bursts
 from auditlens.top.maps import Tally, TallyKind
 from auditlens.top.observer import EVENTS, RECORDS, RULES, WALKS, Counted, Observer, OwnCost
 from auditlens.top.options import TopOptions
-from auditlens.top.programs import load_programs
+from auditlens.top.programs import Programs, load_programs
 
 # For a budget of 1%: each group's share of a CPU, its credit for a burst, and its longest wait.
 # The rest of the budget is for the sampler and this process. The probe on events is cheap beside
@@ -43,8 +44,17 @@ def allowance_of(group: str, budget: float | None) -> Allowance:
     return Allowance(usual.share * budget, usual.burst_s * budget, usual.longest_wait)
 
 
+class Loaded(NamedTuple):
+    """The programs that a profile takes. Nothing is attached yet."""
+
+    reader: ListReader
+    programs: Programs
+    why_only_the_sampler: str  # empty if there are probes too
+
+
 class BpfObserver(Observer):
-    def __init__(self, gate: Gate, options: TopOptions) -> None:
+    def __init__(self, gate: Gate, options: TopOptions, loaded: Loaded | None = None) -> None:
+        """Programs that are `loaded` already stay loaded afterwards."""
         super().__init__(gate.rules)
         self._options, self.hz = options, sampler.hz_for(options.budget)
         self._bursts: dict[str, Bursts] = {}
@@ -53,10 +63,12 @@ class BpfObserver(Observer):
         self._cgroup_names = tasks.CgroupNames()
         with ExitStack() as stack:
             stack.enter_context(probing.announced())
-            self._reader = stack.enter_context(ListReader(choose_backend("libbpf", options.btf)))
-            self._programs, reason = load_programs(options.probe, gate.rules, options.btf)
-            stack.enter_context(self._programs)
-            stack.enter_context(gate.unloading_afterwards())
+            if not loaded:
+                reader = stack.enter_context(ListReader(choose_backend("libbpf", options.btf)))
+                loaded = Loaded(reader, *load_programs(options.probe, gate.rules, options.btf))
+                stack.enter_context(loaded.programs)
+                stack.enter_context(gate.unloading_afterwards())
+            self._reader, self._programs, reason = loaded
             stack.enter_context(self._links)
             if reason:
                 self.not_measured.update(dict.fromkeys((WALKS, EVENTS, RECORDS), reason))

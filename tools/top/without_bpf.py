@@ -22,7 +22,7 @@ from auditlens.top import sampler
 from auditlens.top.daemon_log import SLICE_BYTES, Slice
 from auditlens.top.lineage import Lineage
 from auditlens.top.observer import EVENTS, RECORDS, RULES, WALKS, Counted, Observer, OwnCost
-from auditlens.top.rings import Ring, RingRecordKind
+from auditlens.top.rings import Ring, RingRecordKind, sample_in
 from auditlens.top.scope import Scope
 
 MOST_SAMPLES_PER_S = 4000  # over all CPUs, since this process has to read each one
@@ -31,7 +31,6 @@ SLICES_PER_PERCENT = 48  # of the log, at each reading
 ADDRESSES_KEPT = 16384
 EVENT_BYTES = 500  # the least that an event takes in the log
 NO_RULE = 0  # a priority that none has
-_SAMPLE = struct.Struct("I4x8xQ")  # the process, and the depth of the call chain
 _IDS = struct.Struct("II")
 
 
@@ -47,7 +46,7 @@ class SamplingObserver(Observer):
         self.not_measured = dict.fromkeys((WALKS, RECORDS), "that takes BPF, which is not in use")
         self._slices = max(round(SLICES_PER_PERCENT * (budget or 1)), 8)
         self._lineage, self._own_pid = Lineage(scope), os.getpid()
-        self._base, self._parts = sampler.parts_table()
+        self._parts = sampler.parts_table()
         self._rings: list[Ring] = []
         self._most_samples = self._sibling_samples = 0
         self._others, self._dropped = Counter[int](), Counter[str]()
@@ -93,15 +92,6 @@ class SamplingObserver(Observer):
         self._take_samples()
         return 1.0
 
-    def _parts_on(self, chain: memoryview) -> int:
-        found = 0
-        for depth, address in enumerate(chain):
-            # A return address is the first byte after the call, which may be in the next function.
-            offset = address - self._base - (1 if depth else 0)
-            if 0 <= offset < sampler.TEXT_BYTES:
-                found |= self._parts[offset // 4]
-        return found
-
     def _count_other(self, address: int) -> None:
         if len(self._others) < ADDRESSES_KEPT or address | 15 in self._others:
             self._others[address | 15] += 1
@@ -109,14 +99,13 @@ class SamplingObserver(Observer):
             self._dropped["symbols"] += 1
 
     def _take_sample(self, body: bytes, causes: Counter[tuple[Process | None, int]]) -> None:
-        pid, _ = _SAMPLE.unpack_from(body)
+        pid, chain = sample_in(body)
         if pid in (0, self._own_pid):
             return
         if identity.is_own(self._lineage.comm(pid)):
             self._sibling_samples += 1
             return
-        chain = memoryview(body)[_SAMPLE.size + 8 :].cast("Q")  # after the mark of kernel mode
-        bits = BITS["daemon"] if pid == self.auditd_pid else self._parts_on(chain)
+        bits = BITS["daemon"] if pid == self.auditd_pid else self._parts.on(chain)
         if not self._lineage.in_scope(pid):
             causes[None, bits | OUT_OF_SCOPE] += 1
         elif bits:
