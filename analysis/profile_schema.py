@@ -90,13 +90,28 @@ class Cost(_CostBounds):
     asleep_s: Optional[float]
 
 
-class ProcessRow(Cost):
+class Owner(TypedDict):
+    """Whom a cgroup belongs to. What does not apply, or was not found, is null."""
+
+    unit: Optional[str]  # of systemd
+    container: Optional[str]  # its name
+    container_id: Optional[str]
+    pod: Optional[str]
+    namespace: Optional[str]
+    pod_uid: Optional[str]
+
+
+class _Owned(TypedDict, total=False):
+    owner: Optional[Owner]  # null if the cgroup is unknown
+
+
+class ProcessRow(Cost, _Owned):
     pid: Optional[int]  # null for several processes of one name, which have ended
     comm: str
     cgroup: Optional[str]
 
 
-class CgroupRow(Cost):
+class CgroupRow(Cost, _Owned):
     cgroup: Optional[str]
 
 
@@ -158,7 +173,11 @@ class WayTaken(TypedDict):
     own_records: int  # at most, once Python had started
 
 
-class Culprit(TypedDict):
+class _CulpritDetails(_Owned, total=False):
+    cgroup: Optional[str]
+
+
+class Culprit(_CulpritDetails):
     """Null unless the evidence singles one out."""
 
     rule: Optional[str]

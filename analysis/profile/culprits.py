@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
+from auditlens.analysis.cgroups import owner_phrase
 from auditlens.analysis.profile.parts import samples_of
 from auditlens.analysis.profile.processes import OTHERS, is_daemon
 from auditlens.analysis.profile.rates import OTHER_KIND, poisson
@@ -23,9 +24,21 @@ class Blame:
 
     @property
     def culprit(self) -> Culprit:
-        if not self.process:
-            return {"rule": self.rule, "comm": None, "pid": None}
-        return {"rule": self.rule, "comm": self.process["comm"], "pid": self.process["pid"]}
+        if not (process := self.process):
+            return {"rule": self.rule, "comm": None, "pid": None, "cgroup": None, "owner": None}
+        return {
+            "rule": self.rule,
+            "comm": process["comm"],
+            "pid": process["pid"],
+            "cgroup": process["cgroup"],
+            "owner": process.get("owner"),
+        }
+
+    def whereabouts(self, deed: str) -> str:
+        """A sentence to follow the verdict, if the process's pod, container or unit is known."""
+        if self.process and (owner := _owner(self.process)):
+            return f" The process that {deed} is in {owner}."
+        return ""
 
 
 class _Suspect(NamedTuple):
@@ -74,8 +87,13 @@ def _leader(suspects: Sequence[_Suspect], counting: _Counting) -> int | str:
     return first
 
 
+def _owner(process: ProcessRow) -> str | None:
+    return owner_phrase(process.get("owner"), process["cgroup"])
+
+
 def who(process: ProcessRow) -> str:
-    return f"{process['comm']} ({process['pid'] or 'many short runs'})"
+    name = f"{process['comm']} ({process['pid'] or 'many short runs'})"
+    return f"{name}, in {owner}" if (owner := _owner(process)) else name
 
 
 def _rate(per_s: float, interval: Interval, share: float, unit: str = "") -> str:

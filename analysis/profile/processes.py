@@ -111,6 +111,20 @@ def _heaviest_first(usage: Mapping[Process, Usage]) -> list[Process]:
     return sorted(usage, key=lambda process: -usage[process].weight)
 
 
+def _by_name_if_ended(
+    usage: Mapping[Process, Usage], alive: Callable[[int], bool]
+) -> dict[Process, Usage]:
+    """A thousand short runs of one program are one culprit."""
+    groups = defaultdict(list)
+    for process in usage:
+        ended = process.pid is None or not alive(process.pid)
+        groups[process._replace(pid=None) if ended else process].append(process)
+    return {
+        name if len(members) > 1 else members[0]: sum((usage[m] for m in members), Usage())
+        for name, members in groups.items()
+    }
+
+
 class ProcessLedger:
     def __init__(self) -> None:
         self._usage: dict[Process, Usage] = defaultdict(Usage)
@@ -126,27 +140,20 @@ class ProcessLedger:
             usage = self._usage.pop(light)
             self._usage[into(light)] += usage
 
-    def _by_name_if_ended(self, alive: Callable[[int], bool]) -> dict[Process, Usage]:
-        """A thousand short runs of one program are one culprit."""
-        groups = defaultdict(list)
-        for process in self._usage:
-            ended = process.pid is None or not alive(process.pid)
-            groups[process._replace(pid=None) if ended else process].append(process)
-        return {
-            name if len(members) > 1 else members[0]: sum(
-                (self._usage[m] for m in members), Usage()
-            )
-            for name, members in groups.items()
-        }
-
     def rows(
         self,
         scales: Scales,
         alive: Callable[[int], bool],
         cgroup_path: Callable[[int], str | None],
+        place: Callable[[list[Process]], list[Process]] | None = None,
     ) -> tuple[list[ProcessRow], list[CgroupRow]]:
-        cost = scales.cost
-        everyone = self._by_name_if_ended(alive).items()
+        """`place` gets the processes, heaviest first, and gives them back with other cgroups."""
+        cost, placed = scales.cost, self._usage
+        if place:
+            counted, placed = _heaviest_first(self._usage), defaultdict(Usage)
+            for process, moved in zip(counted, place(counted)):
+                placed[moved] += self._usage[process]
+        everyone = _by_name_if_ended(placed, alive).items()
         merged = {p: less for p, usage in everyone if (less := scales.without_own(p, usage)).weight}
         cgroups: dict[Process, Usage] = defaultdict(Usage)
         for process, usage in merged.items():

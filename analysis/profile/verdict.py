@@ -56,6 +56,7 @@ def _flood(measured: Measured, blame: Blame) -> Judgement | None:
         step = "Narrow that rule, or put a `never` rule for that program before it."
     else:
         step = "Run `auditlens log --since 10m`, to find the rule and the line that stops it."
+    summary += blame.whereabouts("logs most")
     return Judgement("flood", summary, blame.evidence + evidence, step + after_reboot(backlog))
 
 
@@ -142,14 +143,16 @@ def _cpu(measured: Measured, rules: Sequence[Rule], machine: str) -> tuple[Judge
         evidence = [f"Walking and evaluating rules takes {walking:.0f}% of busy CPU time."]
         return Judgement(
             "rule-walk",
-            f"{opening}, because every syscall walks a costly rule list.",
+            f"{opening}, because every syscall walks a costly rule list."
+            + blame.whereabouts("pays most"),
             evidence + blame.evidence,
             _how_to_shorten_the_walk(guarded) + locked,
         ), blame
     blame = culprits.callers(measured, name_rule=False)
     return Judgement(
         "fixed-cost",
-        f"{opening}, mostly in hooks that run whatever the rules say.",
+        f"{opening}, mostly in hooks that run whatever the rules say."
+        + blame.whereabouts("pays most"),
         blame.evidence,
         "Editing rules gains little. Make fewer syscalls, or exempt the program with a never,task"
         f" rule.{locked}",

@@ -6,10 +6,12 @@ import os
 import re
 import time
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from auditlens.analysis.cgroups import telling_path, unified_path, uses_v1
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.terms import DaemonState
 from auditlens.host.facts import read_text
@@ -18,6 +20,7 @@ from auditlens.host.identity import is_own
 BACKLOG_WAITS = ("audit_log_start", "audit_receive")  # the functions that sleep on a full backlog
 KERNEL_THREADS_PARENT = "2"
 LONG_SLEEP_SECONDS = 0.3
+INITIAL_CGROUP_NAMESPACE = 0xEFFFFFFB  # its fixed inode number
 CPUCLOCK_SCHED = 2  # the kind of CPU clock that counts nanoseconds, not ticks
 
 
@@ -119,14 +122,42 @@ def find_sleepers(most_tasks: int | None, with_hidden: bool) -> Sleepers:
     return Sleepers(on_backlog, [hidden[task] for task in _in_one_long_sleep(list(hidden))])
 
 
-def cgroup_of(pid: int) -> str | None:
-    found = re.search(r"^0::(.*)", read_text(f"/proc/{pid}/cgroup") or "", re.MULTILINE)
-    return found[1] if found else None
+@cache
+def _has_own_cgroup_namespace() -> bool:
+    """A pod usually has one, and then sees the paths of other cgroups relative to its own."""
+    try:
+        return os.stat("/proc/self/ns/cgroup").st_ino != INITIAL_CGROUP_NAMESPACE
+    except OSError:
+        return False
+
+
+def has_cgroup_v1() -> bool:
+    """Is that what confines processes here? Version 2 may be mounted beside it."""
+    return uses_v1(read_text("/proc/self/cgroup") or "")
+
+
+def cgroup_of(pid: int, only_v2: bool = False) -> str | None:
+    """Its path as the host sees it, under cgroup v1 or v2. None if the process has ended."""
+    listing = read_text(f"/proc/{pid}/cgroup") or ""
+    if not (found := unified_path(listing) if only_v2 else telling_path(listing)):
+        return None
+    if not _has_own_cgroup_namespace():
+        return found[1]
+    from auditlens.host import node  # only a pod needs it, and a rule may log each import
+
+    return node.cgroup_path(*found)
 
 
 def _cgroup_root() -> str | None:
-    found = re.search(r"^\S+ (\S+) cgroup2 ", read_text("/proc/mounts") or "", re.MULTILINE)
-    return found[1] if found else None
+    """Where the whole tree of cgroup v2 is. A pod's own mount shows only the pod's part."""
+    root = ""
+    if _has_own_cgroup_namespace():
+        from auditlens.host import node
+
+        root = node.root()
+    mounts = read_text("/proc/1/mounts" if root else "/proc/mounts") or ""
+    found = re.search(r"^\S+ (\S+) cgroup2 ", mounts, re.MULTILINE)
+    return root + found[1] if found else None
 
 
 def cgroup_folder(name: str) -> str:
@@ -134,7 +165,8 @@ def cgroup_folder(name: str) -> str:
     root = _cgroup_root()
     if not root:
         raise AuditlensError("--cgroup needs cgroup v2, which is not mounted", "use --pid")
-    folder = name if Path(name).is_relative_to(root) else f"{root}/{name}"
+    mount = root.removeprefix("/proc/1/root")
+    folder = f"{root}/{Path(name).relative_to(mount) if Path(name).is_relative_to(mount) else name}"
     if not os.path.isdir(folder):
         raise AuditlensError(f"there is no cgroup {name} under {root}")
     return folder

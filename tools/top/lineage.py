@@ -12,6 +12,7 @@ from auditlens.top.scope import Scope
 
 PROCESSES_KEPT = 16384
 PID_LIMIT = 1 << 22
+LOOK_UPS_AT_ONCE = 100  # the heaviest come first, and the gate expects no more files than this
 
 
 @dataclass
@@ -64,7 +65,9 @@ class Lineage:
         known = self._look_up(pid)
         if known.cgroup is None:
             known.cgroup = 0
-            if (path := tasks.cgroup_of(pid)) and not path.endswith(" (deleted)"):
+            # --cgroup names a cgroup of version 2, even where version 1 is mounted too.
+            path = tasks.cgroup_of(pid, only_v2=self._within is not None)
+            if path and not path.endswith(" (deleted)"):
                 if path not in self._cgroups:
                     self._cgroups[path] = len(self._paths)
                     self._paths.append(path)
@@ -87,3 +90,29 @@ class Lineage:
     def process(self, pid: int, comm: str = "?") -> Process:
         """`comm` serves if nothing else names it."""
         return Process(pid, self._look_up(pid, comm).comm, self._cgroup(pid))
+
+
+class V1Cgroups:
+    """BPF tells only a process's v2 cgroup. /proc tells its v1 cgroup, while the process runs."""
+
+    def __init__(self) -> None:
+        self._found: dict[Process, str | None] = {}
+        self._paths: list[str | None] = [None]
+
+    def _look_up(self, process: Process) -> str | None:
+        """Asking for the CPU time opens no file, so one that has ended costs no failed open."""
+        if process.pid is None or tasks.cpu_time_ns(process.pid) is None:
+            return None
+        return tasks.cgroup_of(process.pid)
+
+    def place(self, processes: list[Process]) -> list[Process]:
+        """Each gets a number for its cgroup, which `path` knows until the next call."""
+        found = {process: self._found[process] for process in processes if process in self._found}
+        for process in [p for p in processes if p not in found][:LOOK_UPS_AT_ONCE]:
+            found[process] = self._look_up(process)
+        self._found, self._paths = found, list(dict.fromkeys([None, *found.values()]))
+        numbers = {path: number for number, path in enumerate(self._paths)}
+        return [process._replace(cgroup=numbers[found.get(process)]) for process in processes]
+
+    def path(self, cgroup: int) -> str | None:
+        return self._paths[cgroup]

@@ -5,17 +5,33 @@ from __future__ import annotations
 import os
 import platform
 from collections import Counter
+from typing import TYPE_CHECKING
 
+from auditlens.analysis.cgroups import owner_in
+from auditlens.analysis.gate.decision import Way
 from auditlens.analysis.profile.parts import TITLES, interval
 from auditlens.analysis.profile.processes import Scales
 from auditlens.analysis.profile.verdict import judge
 from auditlens.analysis.profile.volume import DAY
-from auditlens.analysis.profile_schema import Measured, Overhead, Profile, Volume
+from auditlens.analysis.profile_schema import (
+    CgroupRow,
+    Measured,
+    Overhead,
+    Owner,
+    ProcessRow,
+    Profile,
+    Volume,
+)
 from auditlens.analysis.skew import analyse_layout
+from auditlens.gate import work
 from auditlens.host import facts, symbols, tasks
 from auditlens.top.observer import EVENTS, SAMPLES, WALKS, Counted
 from auditlens.top.scope import Scope
 from auditlens.top.session import Session
+
+if TYPE_CHECKING:
+    from auditlens.host.owners import Owners
+    from auditlens.top.lineage import V1Cgroups
 
 OTHER_SYMBOLS = 10
 OWN_CALLS_PER_S = 20  # at most, while a rule logs them and nothing can tell them from the host's
@@ -102,6 +118,47 @@ class Summariser:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._geometry = facts.l1d_geometry() if session.observer.hz else None
+        self._owners: Owners | None = None
+        self._unread: str | None = None  # why a file with names was left unread
+        self._v1: V1Cgroups | None = None
+        if session.choice.way is Way.BPF and tasks.has_cgroup_v1():
+            from auditlens.top import lineage
+
+            self._v1 = lineage.V1Cgroups()
+
+    def _may_read(self, path: str) -> bool:
+        """The gate judges by audit's state at the start, and trouble may have begun since."""
+        gate, backlog, planned = self._session.gate, self._session.backlog, work.reading(path)
+        refusal = gate.refusal(planned)
+        if (backlog.stalled or backlog.lost) and gate.footprint(planned).records:
+            refusal = "the backlog is in trouble, and a rule would log that"
+        if refusal:
+            self._unread = f"{path} was not opened: {refusal}"
+        return not refusal
+
+    def _owner(self, path: str) -> Owner:
+        """A host with no containers is spared the import, which a rule may log."""
+        owner = owner_in(path)
+        if not (owner["pod_uid"] or owner["container_id"]):
+            return owner
+        if not self._owners:
+            from auditlens.host import owners
+
+            self._owners = owners.Owners(self._may_read)
+        return self._owners.owner_of(path)
+
+    def _rows(self, scales: Scales) -> tuple[list[ProcessRow], list[CgroupRow]]:
+        observer, v1 = self._session.observer, self._v1
+        if v1:
+            processes, cgroups = observer.processes.rows(scales, tasks.alive, v1.path, v1.place)
+        else:
+            processes, cgroups = observer.processes.rows(scales, tasks.alive, observer.cgroup_path)
+        owners = {path: self._owner(path) for row in cgroups if (path := row["cgroup"])}
+        for process in processes:
+            process["owner"] = owners.get(process["cgroup"] or "")
+        for cgroup in cgroups:
+            cgroup["owner"] = owners.get(cgroup["cgroup"] or "")
+        return processes, cgroups
 
     def _measured(self, counted: Counted, rows: int | None) -> Measured:
         session, observer = self._session, self._session.observer
@@ -116,7 +173,7 @@ class Summariser:
         scales = Scales(
             samples, observer.hz, counted.events, counted.records, observer.auditd_pid, own_share
         )
-        processes, cgroups = observer.processes.rows(scales, tasks.alive, observer.cgroup_path)
+        processes, cgroups = self._rows(scales)
         asleep_s = sum(r["asleep_s"] or 0 for r in cgroups) if counted.records.watched_s else None
         # Naming the other symbols takes a second, which a stalled host's user should not wait for.
         others = {} if rows or session.backlog.stalled else _other_symbols(session)
@@ -156,6 +213,8 @@ class Summariser:
         counted = observer.counted(self._session.spent()[0], self._session.backlog.events)
         measured = self._measured(counted, rows)
         measured["not_measured"] = {**_gaps(measured, counted), **observer.not_measured}
+        if self._unread:
+            measured["not_measured"]["owner"] = self._unread
         skew = None
         if observer.addresses is not None and self._geometry:
             skew = analyse_layout(
