@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from auditlens.analysis.records import Paths, read_records
+from auditlens.analysis.records import Paths, RecordSet, read_records
 from auditlens.analysis.schema import Record
 from auditlens.analysis.skew import Skew, analyse_record, record_addresses, record_geometries
 
@@ -130,16 +130,20 @@ def load_records(paths: Paths) -> dict[str, Record]:
     return found.records
 
 
+def _boot_records(paths: Paths) -> dict[str, Record]:
+    return RecordSet(load_records(paths), []).with_incidents_apart().records
+
+
 def load_boots(paths: Paths) -> pd.DataFrame:
     """A row for each record: who recorded it, its skew, and its cost per call."""
-    return boots_frame(load_records(paths))
+    return boots_frame(_boot_records(paths))
 
 
 def load_entries(paths: Paths) -> pd.DataFrame:
     """A row for each entry of each record's exit list."""
-    return entries_frame(load_records(paths))
+    return entries_frame(_boot_records(paths))
 
 
 def load_latency(paths: Paths) -> pd.DataFrame:
     """A row for each syscall that each record timed."""
-    return latency_frame(load_records(paths))
+    return latency_frame(_boot_records(paths))

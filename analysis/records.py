@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Union, cast
 
@@ -12,6 +13,7 @@ import msgspec
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.geometry import Geometry
+from auditlens.analysis.incident_schema import Incident
 from auditlens.analysis.inputs import input_name, read_input
 from auditlens.analysis.schema import FORMAT, MAX_ENTRIES, Competitors, Record
 
@@ -21,6 +23,7 @@ _ADDRESS = re.compile(r"0x[0-9a-f]{1,16}")
 _MASK = re.compile(r"0x[0-9a-f]{1,512}")
 _LARGEST_NUMBER = 1e20
 _MOST_TASKS_OR_MEMBERS = 256
+_LONGEST_INCIDENT = 1e9  # seconds
 
 
 class NewerFormatError(AuditlensError):
@@ -49,6 +52,17 @@ def _competing_addresses(competitors: Competitors) -> list[str]:
     return addresses
 
 
+def _check_incident(incident: Incident) -> None:
+    started = datetime.strptime(incident["started_at"], "%Y-%m-%dT%H:%M:%SZ")
+    spans = [(t["from_s"], t["to_s"]) for t in incident["triggers"]]
+    steps = [(step["from_s"], step["to_s"]) for step in incident["timeline"]]
+    times = [incident["duration_s"], *(time for pair in (*spans, *steps) for time in pair)]
+    if not spans or not 1969 < started.year < 9000 or max(map(abs, times)) > _LONGEST_INCIDENT:
+        raise ValueError("the incident's times are impossible")
+    if len(incident["started_at"]) != len("2000-01-01T00:00:00Z"):
+        raise ValueError("the incident's start is not written in full")
+
+
 def _check_values(record: Record) -> None:
     entries = record["entries"] or []
     if len(entries) > MAX_ENTRIES:
@@ -60,6 +74,8 @@ def _check_values(record: Record) -> None:
         raise ValueError("an address is not hexadecimal")
     if not all(_MASK.fullmatch(entry["mask"]) for entry in entries):
         raise ValueError("a mask is not hexadecimal")
+    if "incident" in record:
+        _check_incident(record["incident"])
     for cache in record["l1d"]:
         Geometry(cache["sets"], cache["ways"], cache["line"], record["cpu"]["page_size"])
     if struct := record["layout"]:
@@ -97,10 +113,17 @@ class RecordSet:
     records: dict[str, Record]  # by path
     skipped: list[AuditlensError]
     copies: list[str] = field(default_factory=list)  # paths that were taken out of `records`
+    incidents: dict[str, Record] = field(default_factory=dict)  # likewise
 
     @property
     def paths(self) -> list[str]:
-        return [*self.records, *self.copies]
+        return [*self.records, *self.copies, *self.incidents]
+
+    def with_incidents_apart(self) -> RecordSet:
+        """An incident's record has no layout, and is not a measurement of its boot."""
+        incidents = {path: record for path, record in self.records.items() if "incident" in record}
+        boots = {path: record for path, record in self.records.items() if path not in incidents}
+        return RecordSet(boots, self.skipped, self.copies, incidents)
 
     def without_copies(self) -> RecordSet:
         """A copy of a record is not another measurement."""

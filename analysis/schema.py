@@ -5,6 +5,7 @@ docs/record-format.md describes each key. A key added to format 1 must be option
 
 from typing import TYPE_CHECKING, Optional, TypedDict
 
+from auditlens.analysis.incident_schema import Incident
 from auditlens.analysis.profile_schema import Profile, WayTaken
 
 if TYPE_CHECKING:
@@ -186,6 +187,7 @@ class _OptionalParts(TypedDict, total=False):
     collector: Collector
     competitors: Competitors
     cache_model: CacheModel
+    incident: Incident
     lab: Lab
     profile: Profile
     way: WayTaken

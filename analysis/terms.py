@@ -19,3 +19,6 @@ Stall = Literal["stopped", "blocked"]
 ConsumerKind = Literal["disk", "plugin", "auditd"]
 EventsSource = Literal["probes", "log"]
 ChangeKind = Literal["exclusion", "guard", "fast guard", "placement"]
+
+TriggerKind = Literal["lost", "daemon", "backlog", "volume", "cpu", "rules"]  # the gravest first
+IncidentState = Literal["open", "over", "new level", "interrupted"]

@@ -14,8 +14,11 @@ from prometheus_client.registry import Collector
 from auditlens import recorder
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.gate.decision import Wish
+from auditlens.analysis.incidents.reading import WatchReading
 from auditlens.analysis.readings import Reading, Walks
-from auditlens.export.metrics import exporter_metrics
+from auditlens.analysis.schema import Record
+from auditlens.export.metrics import exporter_metrics, host_metrics
+from auditlens.export.watch_metrics import watch_metrics
 from auditlens.host import checks
 from auditlens.host.recording_lock import recording_lock
 from auditlens.top.options import TopOptions
@@ -50,14 +53,46 @@ class LiveHost:
         return Reading(record, record if "profile" in record else None, self._walks)
 
 
+def _own_cpu_s() -> float:
+    used = os.times()
+    return used.user + used.system + used.children_user + used.children_system
+
+
+def _listen(registry: prometheus_client.CollectorRegistry, address: str, port: int) -> None:
+    try:
+        prometheus_client.start_http_server(port, address, registry)
+    except OSError as error:
+        raise AuditlensError(f"cannot listen on {address}:{port}: {error.strerror}") from error
+
+
+class _Watched(Collector):
+    """The layout's metrics take a model, so they are worked out once for each layout."""
+
+    def __init__(self, read: Callable[[], WatchReading | None]) -> None:
+        self._read = read
+        self._of_the_host: tuple[Record | None, list[Metric]] = None, []
+
+    def collect(self) -> list[Metric]:
+        if not (reading := self._read()):
+            return []
+        if self._of_the_host[0] is not reading.record:
+            self._of_the_host = reading.record, list(host_metrics(reading.record, bool(reading.hz)))
+        return [*watch_metrics(reading, _own_cpu_s()), *self._of_the_host[1]]
+
+
+def serve_watch(read: Callable[[], WatchReading | None], address: str, port: int) -> None:
+    """From another thread, until this process ends."""
+    registry = prometheus_client.CollectorRegistry()
+    registry.register(_Watched(read))
+    _listen(registry, address, port)
+
+
 class _LatestReading(Collector):
     def __init__(self) -> None:
         self._metrics: list[Metric] = []
 
     def update(self, reading: Reading | None) -> None:
-        used = os.times()
-        own_cpu_s = used.user + used.system + used.children_user + used.children_system
-        self._metrics = list(exporter_metrics(reading, own_cpu_s))
+        self._metrics = list(exporter_metrics(reading, _own_cpu_s()))
 
     def collect(self) -> list[Metric]:
         return self._metrics
@@ -77,10 +112,7 @@ class Exporter:
         return prometheus_client.generate_latest(self._registry)
 
     def listen(self, address: str, port: int) -> None:
-        try:
-            prometheus_client.start_http_server(port, address, self._registry)
-        except OSError as error:
-            raise AuditlensError(f"cannot listen on {address}:{port}: {error.strerror}") from error
+        _listen(self._registry, address, port)
 
     def keep_reading(self, interval: float, warn: Callable[[str], None]) -> NoReturn:
         while True:

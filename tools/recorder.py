@@ -51,11 +51,15 @@ class RecordOptions:
     redact: bool = False
 
 
-def _blank(label: str | None, gate: Gate) -> Record:
+def present_moment() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
+def blank_record(label: str | None, gate: Gate) -> Record:
     return {
         "format": FORMAT,
         "version": __version__,
-        "recorded_at": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        "recorded_at": present_moment(),
         "boot_id": facts.boot_id(),
         "host": platform.node(),
         "label": label,
@@ -77,7 +81,7 @@ def _blank(label: str | None, gate: Gate) -> Record:
     }
 
 
-def _add_rules(record: Record, gate: Gate) -> None:
+def add_rules(record: Record, gate: Gate) -> None:
     if not gate.state:
         reason = check_audit(gate).detail
         record["not_measured"].update(dict.fromkeys(("audit", "rules"), reason))
@@ -88,7 +92,7 @@ def _add_rules(record: Record, gate: Gate) -> None:
     record["rules"] = {"digest": digest, "loaded": texts}
 
 
-def _add_entries(record: Record, reader: CheckedLists, snapshot: Snapshot) -> None:
+def add_entries(record: Record, reader: CheckedLists, snapshot: Snapshot) -> None:
     record["collector"], record["layout"] = reader.collector, reader.struct_offsets
     if isinstance(reader, ListReader):
         record["context"] = hex(reader.context_address)
@@ -192,8 +196,8 @@ def _measure(options: RecordOptions) -> Record:
     # The gate comes after the wait, so that its reading is fresh.
     calm = Undisturbed(wait=options.own_loop) if options.duration or options.own_loop else None
     gate = Gate(options.wish)
-    record = _blank(options.label, gate)
-    _add_rules(record, gate)
+    record = blank_record(options.label, gate)
+    add_rules(record, gate)
     if not record["l1d"]:
         record["not_measured"]["l1d"] = "sysfs has no L1d geometry"
 
@@ -217,7 +221,7 @@ def _measure(options: RecordOptions) -> Record:
             else:
                 checks.insist(check_context_by_rules(gate))
             snapshot = reader.snapshot()
-            _add_entries(record, reader, snapshot)
+            add_entries(record, reader, snapshot)
             if options.duration and isinstance(reader, ListReader):
                 _add_latency(record, gate, reader, options)
         if options.saved_run:

@@ -26,13 +26,13 @@ def is_folder(destination: str) -> bool:
     return new or path.is_dir() or destination.endswith("/")
 
 
-def _host(record: Record) -> str:
+def host_in_names(record: Record) -> str:
     return re.sub(r"[^\w-]", "_", record["host"])
 
 
 def _free_path(record: Record, folder: Path) -> Path:
     moment = re.sub(r"[-:]", "", record["recorded_at"])
-    path = folder / f"{_host(record)}-{moment}-{record['boot_id'][:8]}.json"
+    path = folder / f"{host_in_names(record)}-{moment}-{record['boot_id'][:8]}.json"
     while path.exists():
         path = path.with_name(f"{path.stem}_.json")
     return path
@@ -40,7 +40,7 @@ def _free_path(record: Record, folder: Path) -> Path:
 
 def _own_files(record: Record, folder: Path) -> list[Path]:
     """What `save` has named for this host, oldest first."""
-    pattern = re.compile(rf"{_host(record)}-\d{{8}}T\d{{6}}Z-[0-9a-f]{{8}}_*\.json")
+    pattern = re.compile(rf"{host_in_names(record)}-\d{{8}}T\d{{6}}Z-[0-9a-f]{{8}}_*\.json")
     return sorted(path for path in folder.glob("*.json") if pattern.fullmatch(path.name))
 
 
@@ -61,14 +61,18 @@ def same_layout(record: Record, folder: Path) -> Path | None:
     return None
 
 
+def remove_drafts(folder: Path) -> None:
+    for draft in folder.glob(f"{DRAFT_PREFIX}*.tmp"):
+        with suppress(OSError):
+            if time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:
+                draft.unlink()
+
+
 def _tidy(record: Record, saved: Path, keep: int | None) -> None:
     older = [path for path in _own_files(record, saved.parent) if path != saved]
     for path in older[: max(len(older) + 1 - keep, 0)] if keep else ():
         path.unlink(missing_ok=True)
-    for draft in saved.parent.glob(f"{DRAFT_PREFIX}*.tmp"):
-        with suppress(OSError):
-            if time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:
-                draft.unlink()
+    remove_drafts(saved.parent)
 
 
 def save(record: Record, destination: str, keep: int | None = None) -> Path:

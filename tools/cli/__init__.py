@@ -20,6 +20,7 @@ from auditlens.host.limits import MORE_DESCRIPTORS
 JOBS = {
     "find out what is slow": {
         "top": "what audit costs right now, and which rule and process cause it",
+        "watch": "stay on, and write a record of each stall, flood and rule change",
         "log": "who fills audit.log, since when, and the line that would stop it",
         "doctor": "what can be measured here, and how to fix what cannot",
     },
@@ -28,7 +29,7 @@ JOBS = {
     },
     "judge a boot's cache layout": {
         "record": "save this boot's rule layout, walk latency and syscall cost",
-        "report": "per-boot skew report over records",
+        "report": "the incidents in records, and each boot's skew",
         "skew": "cache-set histogram and spread of a record or of bare addresses",
         "replay": "time a recorded layout on this CPU against an even one",
     },

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import argparse
-import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.readings import Reading, stored_reading
 from auditlens.cli.common import add_btf, add_wish, say, seconds, warn
+from auditlens.cli.listening import add_listen
 from auditlens.files import write_atomically
 from auditlens.service import SHIPPED
 from auditlens.store import DEFAULT_DIR
@@ -18,15 +18,7 @@ EXAMPLE = (
     "auditlens export --textfile /var/lib/prometheus/node-exporter/auditlens.prom\n"
     "auditlens export fleet/ --parquet boots.parquet"
 )
-LOOPBACK, PORT = "127.0.0.1", 9877
 TABLES = ("boots", "entries", "latency")
-
-
-def _address(text: str) -> tuple[str, int]:
-    found = re.fullmatch(r"(?:\[?(.*?)\]?:)?([0-9]{1,5})", text)
-    if not found or int(found[2]) > 65535:
-        raise argparse.ArgumentTypeError("must be PORT or ADDRESS:PORT")
-    return found[1] or LOOPBACK, int(found[2])
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,14 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("paths", nargs="*", metavar="PATH", help=f"records, or folders (default: {DEFAULT_DIR})")
     to = parser.add_mutually_exclusive_group().add_argument
     to("--textfile", metavar="FILE", help="metrics for node_exporter (default: print them)")
-    to(
-        "--listen",
-        nargs="?",
-        const=(LOOPBACK, PORT),
-        type=_address,
-        metavar="[ADDRESS:]PORT",
-        help=f"serve metrics until interrupted (default: {LOOPBACK}:{PORT})",
-    )
+    add_listen(to, "serve metrics until interrupted")
     to("--csv", metavar="FILE|-", help="a table of the records")
     to("--parquet", metavar="FILE", help="the same, with text exactly as recorded")
     to("--json", action="store_true", help="print the same table as JSON")

@@ -5,21 +5,37 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from auditlens.analysis.errors import AuditlensError
+from auditlens.analysis.incidents.stored import Stored, in_order, with_id
 from auditlens.cli.common import add_json, count, say, show, show_json
 from auditlens.cli.stored import add_paths, add_replay, open_records, replayed_times
 from auditlens.files import write_atomically
+from auditlens.report.incidents import incident_lines, timeline_lines
 from auditlens.report.text import plural
 
 if TYPE_CHECKING:
     from auditlens.analysis.summary import Summary
 
-EXAMPLE = "auditlens report\nauditlens report boots/ --replay --html ticket.html"
+EXAMPLE = (
+    "auditlens report\nauditlens report --incident last\n"
+    "auditlens report boots/ --replay --html ticket.html"
+)
+NO_BOOTS: dict[str, object] = {
+    "boots": [],
+    "pairs": [],
+    "fleet": None,
+    "steps": [],
+    "layout_cost": None,
+    "cure": None,
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_paths(parser)
     parser.add_argument(
         "--limit", type=count, default=200, metavar="N", help="rows to print (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--incident", metavar="ID|last", help="only this incident of `watch`, in full"
     )
     parser.add_argument(
         "--html", type=Path, metavar="FILE", help="also write a self-contained page"
@@ -49,24 +65,50 @@ def _gate(summary: Summary, skipped: int, fail_on: str) -> int:
     return 0
 
 
+def _page(summary: Summary | None, incidents: list[Stored], limit: int) -> str:
+    from auditlens.report.html import render_page
+    from auditlens.report.incident_page import render_incidents
+
+    return render_page(summary, limit, incidents) if summary else render_incidents(incidents, limit)
+
+
+def _lines(summary: Summary | None, incidents: list[Stored], args: argparse.Namespace) -> list[str]:
+    """Incidents come last, since the end is what stays on the screen."""
+    parts = []
+    if summary:
+        from auditlens.report.boots import report_lines
+
+        parts.append(report_lines(summary, args.limit))
+    if args.incident or (len(incidents) == 1 and not summary):
+        parts += map(incident_lines, incidents)
+    elif incidents:
+        parts.append(timeline_lines(incidents, args.limit))
+    return [line for part in parts for line in ("", *part)][1:]
+
+
 def run(args: argparse.Namespace) -> int:
-    from auditlens.analysis.summary import summarise
-    from auditlens.report.boots import report_lines
+    found = open_records(args.paths, incidents_suffice=True)
+    incidents, summary = in_order(found.incidents), None
+    if args.incident:
+        incidents = with_id(incidents, args.incident)
+    elif found.records:
+        from auditlens.analysis.summary import summarise  # only boots take pandas
 
-    found = open_records(args.paths)
-    summary = summarise(found.records, replayed_times(found.records) if args.replay else None)
+        summary = summarise(found.records, replayed_times(found.records) if args.replay else None)
+    if not summary and (args.fail_on or args.replay):
+        raise AuditlensError("--fail-on and --replay need a layout, and an incident has none")
     if args.html:
-        from auditlens.report.html import render_page
-
-        write_atomically(
-            args.html,
-            render_page(summary, args.limit).encode(),
-            inputs=found.paths,
-            private=False,
-        )
+        page = _page(summary, incidents, args.limit)
+        write_atomically(args.html, page.encode(), inputs=found.paths, private=False)
         say(f"wrote {args.html}")
     if args.json:
-        show_json({**summary.as_json(), "skipped": [str(error) for error in found.skipped]})
+        show_json(
+            {
+                **(summary.as_json() if summary else NO_BOOTS),
+                "incidents": [stored.as_json() for stored in incidents],
+                "skipped": [str(error) for error in found.skipped],
+            }
+        )
     else:
-        show(report_lines(summary, args.limit))
-    return _gate(summary, len(found.skipped), args.fail_on) if args.fail_on else 0
+        show(_lines(summary, incidents, args))
+    return _gate(summary, len(found.skipped), args.fail_on) if summary and args.fail_on else 0

@@ -43,12 +43,17 @@ def add_decimal(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def open_records(paths: Paths) -> RecordSet:
-    found = read_records(paths).without_copies()
+def open_records(paths: Paths, incidents_suffice: bool = False) -> RecordSet:
+    found = read_records(paths).without_copies().with_incidents_apart()
     for error in found.skipped:
         warn(f"skipped: {error}" + (f"; {error.fix}" if error.fix else ""))
     if found.copies:
         warn(f"left out {plural(len(found.copies), 'copied record')}, first {found.copies[0]}")
+    if not found.records and not incidents_suffice:
+        raise AuditlensError(
+            "these are all records of incidents, and this needs records of boots",
+            "`auditlens report` shows incidents, and `sudo auditlens record` records a boot",
+        )
     return found
 
 

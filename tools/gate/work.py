@@ -8,7 +8,9 @@ syscalls, comes before anything can be checked.
 from __future__ import annotations
 
 import os
+import platform
 
+from auditlens.analysis import syscalls
 from auditlens.analysis.gate.footprint import Calls, Work
 from auditlens.analysis.schema import PROCESSES_SEARCHED
 from auditlens.native import binary
@@ -110,6 +112,34 @@ def explaining(rule_files: str) -> Work:
     """After `top` has measured, it imports the readers of rules and logs, and reads the rules."""
     modules = reading(__file__, 60) + plain_calls(None, 60, newfstatat=3, ioctl=1, mmap=1, brk=1)
     return modules + reading(f"{rule_files}/any.rules", 30) + plain_calls(pread64=300)
+
+
+def asking(rules: int) -> Work:
+    """One request for audit's status, or for so many rules."""
+    return _requests(1, rules) + reading("/proc/self/fd") + plain_calls(getdents64=2, exit_group=1)
+
+
+def ticking(times: int) -> Work:
+    """`watch` reads files that it keeps open, and looks at the log's size."""
+    return plain_calls(None, times, clock_nanosleep=1, pread64=6, newfstatat=1)
+
+
+def forking() -> Work:
+    return plain_calls(clone=1, mmap=1, munmap=1, wait4=60, kill=1, exit_group=1, getrandom=1)
+
+
+def attaching() -> Work:
+    """Half a minute of `top`'s bursts, with programs that are loaded already."""
+    return plain_calls(bpf=5000, perf_event_open=_cpus() + 60, ioctl=100, close=100, flock=1)
+
+
+def saving(folder: str) -> Work:
+    """A file is written and renamed, and older ones are deleted. glibc picks among these calls."""
+    known = syscalls.numbers(platform.machine())
+    names = ("openat", "rename", "renameat", "unlink", "unlinkat", "mkdir", "mkdirat", "fchownat")
+    path = os.path.join(os.path.abspath(folder), "any.json")
+    changing = Work(tuple(Calls(name, 2, path, "wa") for name in names if name in known))
+    return changing + reading(folder) + plain_calls(write=2, fsync=1, getdents64=2, newfstatat=250)
 
 
 def bpf() -> Work:

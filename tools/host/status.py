@@ -90,6 +90,10 @@ class StatusReader:
             else:
                 variables.memory.close()
 
+    @property
+    def reads_memory(self) -> bool:
+        return self._variables is not None
+
     def close(self) -> None:
         if self._variables:
             self._variables.memory.close()

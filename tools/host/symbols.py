@@ -41,9 +41,10 @@ _GETPID_IN_TABLE = 39 * 8
 # getpid reads its namespace's level, which lies further in where a namespace has its own sysctls.
 _PID_SYSCTLS, _LEVEL_AFTER_SYSCTLS = "pid_table_root", 176
 _SIGNS = (_TABLE, _SWITCH, _PID_SYSCTLS, RANDOM_STACK_SWITCH)
+_PRIORITIES = ("prio_low", "prio_high")  # the next ones that a rule would get
 _WHOLE_NAMES = [
     name.encode()
-    for name in (*_BUSY_VARIABLES, *_CLEARING_VARIABLES, *_SIGNS)
+    for name in (*_BUSY_VARIABLES, *_CLEARING_VARIABLES, *_SIGNS, *_PRIORITIES)
     if "audit" not in name
 ]
 # Parts of the names that are wanted, among those of code and among all.

@@ -42,14 +42,14 @@ STYLE: Any = {
 styled = matplotlib.rc_context(STYLE)
 
 
-def _grid(charts: int, columns: int, width: float, height: float) -> tuple[Figure, list[Any]]:
+def grid(charts: int, columns: int, width: float, height: float) -> tuple[Figure, list[Any]]:
     columns = min(charts, columns)
     rows = math.ceil(charts / columns)
     figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, n + 1) for n in range(charts)]
 
 
-def _url(figure: Figure) -> str:
+def as_url(figure: Figure) -> str:
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
@@ -82,7 +82,7 @@ def _set_histogram(axes: Any, skew: Skew, top: float) -> None:
 @styled
 def set_histograms(skews: Sequence[tuple[str, Skew]], columns: int = 4) -> str:
     """Each comes with its name."""
-    figure, charts = _grid(len(skews), columns, 2.7, 1.9)
+    figure, charts = grid(len(skews), columns, 2.7, 1.9)
     top = max(max(*skew.histogram, skew.geometry.ways) for _, skew in skews) * 1.1
     for axes, (name, skew) in zip(charts, skews):
         _set_histogram(axes, skew, top)
@@ -90,12 +90,12 @@ def set_histograms(skews: Sequence[tuple[str, Skew]], columns: int = 4) -> str:
         axes.set_title(f"{shorten(printable(name), 32)}\n{verdict}", fontsize=9)
     figure.supxlabel("cache set", fontsize=9)
     figure.supylabel("entries", fontsize=9)
-    return _url(figure)
+    return as_url(figure)
 
 
 @styled
 def before_and_after(cure: Cure, unit: str) -> str:
-    figure, (axes,) = _grid(1, 1, 10.8, 2.6)
+    figure, (axes,) = grid(1, 1, 10.8, 2.6)
     step = math.ceil(len(cure.before) / MANY_BARS)
     places = np.arange(1, len(cure.before) + 1)[::step]
     for values, shift, colour, label in (
@@ -108,13 +108,13 @@ def before_and_after(cure: Cure, unit: str) -> str:
     axes.margins(x=0.01)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.legend(loc="upper right")
-    return _url(figure)
+    return as_url(figure)
 
 
 @styled
 def heat_map(skews: Sequence[Skew]) -> str:
     """The boots share a geometry and come worst first."""
-    figure, (axes,) = _grid(1, 1, 5.4, 3.2)
+    figure, (axes,) = grid(1, 1, 5.4, 3.2)
     sets = sorted({index for skew in skews for index in skew.reachable_sets})
     excess = np.array([np.subtract(skew.histogram, skew.room) for skew in skews])[:, sets]
     ways, over = skews[0].geometry.ways, min(max(int(excess.max()), 1), 6)
@@ -136,12 +136,12 @@ def heat_map(skews: Sequence[Skew]) -> str:
     axes.set(xlabel="cache set", ylabel="layout, worst first")
     axes.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     figure.colorbar(image, label="entries less room (red misses)", ticks=MaxNLocator(integer=True))
-    return _url(figure)
+    return as_url(figure)
 
 
 @styled
 def spread_distribution(skews: Sequence[Skew]) -> str:
-    figure, (axes,) = _grid(1, 1, 5.4, 3.2)
+    figure, (axes,) = grid(1, 1, 5.4, 3.2)
     sets, spreads = len(skews[0].reachable_sets), [skew.spread for skew in skews]
     draws = np.random.default_rng(0).multinomial(skews[0].entries, [1 / sets] * sets, 20_000)
     at_random = draws.std(axis=1)
@@ -155,12 +155,12 @@ def spread_distribution(skews: Sequence[Skew]) -> str:
     axes.set(xlabel="spread", ylabel="% of layouts")
     axes.margins(y=0.35)
     axes.legend(loc="upper right")
-    return _url(figure)
+    return as_url(figure)
 
 
 @styled
 def scatter_plots(boots: pd.DataFrame, pairs: Sequence[Pair]) -> str:
-    figure, charts = _grid(len(pairs), 3, 3.6, 2.7)
+    figure, charts = grid(len(pairs), 3, 3.6, 2.7)
     for axes, pair in zip(charts, pairs):
         x, y = boots[[pair.x, pair.y]].dropna().to_numpy().T
         many = len(x) > MANY_POINTS
@@ -173,12 +173,12 @@ def scatter_plots(boots: pd.DataFrame, pairs: Sequence[Pair]) -> str:
         cost = pair.y if pair.source in pair.y else f"{pair.y} ({pair.source})"
         axes.set(xlabel=pair.x.replace("_", " "), ylabel=cost.replace("_", " "))
         axes.set_title(f"r = {pair.pearson:.2f}, n = {pair.n:,}: {pair.verdict}", fontsize=9)
-    return _url(figure)
+    return as_url(figure)
 
 
 @styled
 def latency_histograms(latencies: Mapping[str, Latency]) -> str:
-    figure, charts = _grid(len(latencies), 4, 2.7, 1.9)
+    figure, charts = grid(len(latencies), 4, 2.7, 1.9)
     for axes, (name, latency) in zip(charts, latencies.items()):
         low, high, walks = np.array(latency["histogram"], dtype=float).T
         top = max(latency["p99_ns"] or 0, 1) * 1.25
@@ -189,13 +189,13 @@ def latency_histograms(latencies: Mapping[str, Latency]) -> str:
         axes.xaxis.set_major_locator(MaxNLocator(4))
     figure.supxlabel("ns per walk, up to the 99th percentile", fontsize=9)
     figure.supylabel("walks", fontsize=9)
-    return _url(figure)
+    return as_url(figure)
 
 
 @styled
 def log_timeline(bars: Sequence[BarRow], changes: Sequence[ChangeRow]) -> str:
     """Times are this machine's, as they are in the tables."""
-    figure, (axes,) = _grid(1, 1, 10, 2.6)
+    figure, (axes,) = grid(1, 1, 10, 2.6)
     starts = [datetime.fromtimestamp(bar["start_s"]) for bar in bars]
     heights = [bar["bytes_per_day"] / 1e9 for bar in bars]
     axes.bar(starts, heights, timedelta(seconds=bars[0]["seconds"]), align="edge", color=BLUE)
@@ -208,4 +208,4 @@ def log_timeline(bars: Sequence[BarRow], changes: Sequence[ChangeRow]) -> str:
     axes.set_ylabel("GB a day")
     if changes:
         axes.legend(loc="upper left")
-    return _url(figure)
+    return as_url(figure)

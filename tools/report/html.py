@@ -9,6 +9,7 @@ import pandas as pd
 
 from auditlens import __version__
 from auditlens.analysis.correlate import Group, groups
+from auditlens.analysis.incidents.stored import Stored
 from auditlens.analysis.skew import Skew, analyse_record, record_addresses
 from auditlens.analysis.summary import Summary, worst_first
 from auditlens.report import charts
@@ -16,6 +17,7 @@ from auditlens.report.advice import MISSES, headline, reasons
 from auditlens.report.boots import boot_name, boot_table
 from auditlens.report.correlation import PAIR_HEADER, group_name, pair_row
 from auditlens.report.fleet import FLEET_HEADER, fleet_rows, fleet_sentence
+from auditlens.report.incident_page import incident_section
 from auditlens.report.pages import template
 from auditlens.report.profile import advice, footnotes, profile_tables
 from auditlens.report.skew import verdict_sentence
@@ -82,7 +84,7 @@ def _entry_rows(summary: Summary, skew: Skew) -> list[tuple[Sequence[object], bo
     return sorted(rows, key=lambda row: not row[1])[:RULES_LISTED]
 
 
-def render_page(summary: Summary, limit: int) -> str:
+def render_page(summary: Summary, limit: int, incidents: Sequence[Stored] = ()) -> str:
     skews = {path: skew for path, r in summary.records.items() if (skew := analyse_record(r))}
     listed = summary.boots.head(limit)
     header, rows = boot_table(summary, limit)
@@ -94,6 +96,7 @@ def render_page(summary: Summary, limit: int) -> str:
     return template("page.html").render(
         version=__version__,
         headline=headline(summary),
+        incidents=incident_section(incidents, limit),
         steps=summary.steps,
         reasons=reasons(summary),
         bad=bool(summary.crowded),

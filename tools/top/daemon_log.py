@@ -88,7 +88,9 @@ class DaemonLog:
         self.grown += sum(part.end - part.start for part in found)
         for part in found:
             if not part.start:  # a new file, which may have the inode of one that was deleted
+                self._starts.pop(part.inode, None)
                 self._starts[part.inode] = 0
+        self._starts = dict(list(self._starts.items())[-ROTATIONS_FOLLOWED:])
         return [part for part in found if part.end > part.start]
 
     def of_the_run(self) -> list[Growth]:

@@ -31,9 +31,13 @@ from auditlens.top.session import Session
 Rows = list[tuple[Rule, RuleRow]]
 
 
-def _add_places(rows: Rows, rule_files: str) -> None:
+def places_in(rule_files: str) -> Places:
     host = RuleHost(platform.machine(), keep_going=True, number=userland.number_of)
-    places = Places(read_rules(rule_files, host).lines)
+    return Places(read_rules(rule_files, host).lines)
+
+
+def _add_places(rows: Rows, rule_files: str) -> None:
+    places = places_in(rule_files)
     for rule, row in rows:
         if line := places.line_of(rule):
             row["file"], row["line"] = line.file, line.number

@@ -1,0 +1,1 @@
+"""What `watch` makes of its readings: when an incident begins and ends, and what caused it."""

@@ -1,0 +1,163 @@
+"""Which triggers hold at a moment. Two of them are jumps, above what is usual on this host."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, get_args
+
+from auditlens.analysis.incidents.moments import MOMENTS_KEPT, Moment, merged
+from auditlens.analysis.terms import TriggerKind
+
+GRAVEST_FIRST: tuple[TriggerKind, ...] = get_args(TriggerKind)
+JUMPS: frozenset[TriggerKind] = frozenset(("volume", "cpu"))
+NEARLY_FULL = 0.8  # of the backlog's limit
+EVENT_BYTES = 700  # a usual event in the log, for hosts that do not give the number of events
+SHORT_WINDOW, LONG_WINDOW = 4, 20  # moments
+LEAST_HISTORY = 6  # moments; with fewer, nothing is known to be usual
+LEAST_CORES, CORES_FACTOR = 0.1, 1.5  # so that a share which rose as other work ended is no jump
+# The test is made twice a second for months. At five standard deviations, chance passes it about
+# once in three million tries, and it must then still clear the jump itself.
+DEVIATIONS = 5.0
+USUAL_KEPT_FOR = 20  # moments, for which the usual levels are not worked out again
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    factor: float = 3.0  # by which the volume must exceed its usual level
+    events_per_s: float = 250.0  # that it must reach
+    cpu_points: float = 10.0  # by which audit's share of busy CPU time must exceed its usual level
+
+
+class Usual(NamedTuple):
+    events_per_s: float | None = None  # the median
+    log_bytes_per_s: float | None = None
+    audit_cpu_percent: float | None = None  # None if the CPUs were idle
+    least_cpu_percent: float = 0.0  # that the samples allow
+    audit_cores: float = 0.0
+
+
+def gravest(kinds: Iterable[TriggerKind]) -> TriggerKind:
+    return min(kinds, key=GRAVEST_FIRST.index)
+
+
+def _median(values: Iterable[float | None]) -> float | None:
+    known = sorted(value for value in values if value is not None)
+    return known[len(known) // 2] if known else None
+
+
+def _least_percent(moment: Moment, z: float) -> float:
+    """The bottom of Wilson's interval for audit's share of the samples."""
+    hits, total = moment.audit_samples, moment.busy_samples
+    if not total:
+        return 0.0
+    reach = z * math.sqrt(hits * (total - hits) / total + z * z / 4)
+    return 100 * (hits + z * z / 2 - reach) / (total + z * z)
+
+
+def usual_of(moments: Sequence[Moment], hz: float) -> Usual:
+    whole = merged(moments)
+    return Usual(
+        _median(moment.events_per_s for moment in moments),
+        _median(moment.log_bytes_per_s for moment in moments),
+        whole.audit_cpu_percent,
+        _least_percent(whole, 2),
+        whole.audit_samples / whole.seconds / hz if hz else 0.0,
+    )
+
+
+def volume_of(events_per_s: float | None, log_bytes_per_s: float | None) -> float | None:
+    """In events a second."""
+    if events_per_s is None and log_bytes_per_s is not None:
+        return log_bytes_per_s / EVENT_BYTES
+    return events_per_s
+
+
+class Detector:
+    """`hz` is how many samples a busy CPU gives in a second."""
+
+    def __init__(self, thresholds: Thresholds, hz: float) -> None:
+        self._thresholds, self._hz = thresholds, hz
+        self._recent: deque[Moment] = deque(maxlen=LONG_WINDOW)
+        self._calm: deque[Moment] = deque(maxlen=MOMENTS_KEPT)
+        self._usual: Usual | None = None
+        self._age_of_usual = 0
+        self._had_daemon = self._rules_were_changing = False
+
+    @property
+    def usual(self) -> Usual:
+        if len(self._calm) < LEAST_HISTORY:
+            return Usual()
+        # While the history is short, each moment changes it.
+        if not self._usual or self._age_of_usual >= min(USUAL_KEPT_FOR, len(self._calm) // 4):
+            self._usual, self._age_of_usual = usual_of(self._calm, self._hz), 0
+        return self._usual
+
+    def accept(self, moments: Iterable[Moment]) -> None:
+        """Take these as the usual level from now on."""
+        self._calm.clear()
+        self._calm.extend(moments)
+        self._usual = None
+
+    def _volume_jumps(self, moment: Moment) -> bool:
+        """It is high now, and on average over the short window too, so that a login is no jump."""
+        least = self._thresholds.events_per_s
+        if (now := volume_of(moment.events_per_s, moment.log_bytes_per_s) or 0) < least:
+            return False
+        usual = volume_of(self.usual.events_per_s, self.usual.log_bytes_per_s)
+        if usual is None:
+            return False
+        window = merged(list(self._recent)[-SHORT_WINDOW:])
+        if window.events is None and window.auditd != "running":
+            return False  # the log grows fast because the daemon catches up
+        lately = volume_of(window.events_per_s, window.log_bytes_per_s) or 0
+        return min(now, lately) >= max(least, self._thresholds.factor * usual)
+
+    def _cpu_jumps(self, moment: Moment) -> bool:
+        """It is high now, and beyond doubt over a short window or a long one."""
+        least_rate = LEAST_CORES * self._hz
+        if not self._hz or moment.audit_samples < least_rate * moment.seconds:
+            return False
+        least_rate = max(least_rate, CORES_FACTOR * self.usual.audit_cores * self._hz)
+        least_percent = self.usual.least_cpu_percent + self._thresholds.cpu_points
+        if (moment.audit_cpu_percent or 0) < least_percent:
+            return False
+        windows = (merged(list(self._recent)[-n:]) for n in (SHORT_WINDOW, LONG_WINDOW))
+        return any(
+            _least_percent(window, DEVIATIONS) >= least_percent
+            and window.audit_samples >= least_rate * window.seconds
+            for window in windows
+        )
+
+    def _jumps(self, moment: Moment) -> set[TriggerKind]:
+        """Each rule that is loaded is an event, and those reach the log a moment later."""
+        loading = moment.rules_changed or self._rules_were_changing
+        self._rules_were_changing = moment.rules_changed
+        if loading:
+            return set()
+        self._recent.append(moment)
+        found: set[TriggerKind] = set()
+        if len(self._calm) >= LEAST_HISTORY:
+            if self._volume_jumps(moment):
+                found.add("volume")
+            if self._cpu_jumps(moment):
+                found.add("cpu")
+        if not found and moment.auditd != "stopped":
+            self._calm.append(moment)
+            self._age_of_usual += 1
+        return found
+
+    def see(self, moment: Moment) -> set[TriggerKind]:
+        found = self._jumps(moment)
+        if moment.lost:
+            found.add("lost")
+        self._had_daemon |= moment.auditd != "absent"
+        if moment.auditd != "running" and self._had_daemon:
+            found.add("daemon")
+        if moment.asleep_s or 0 < NEARLY_FULL * moment.backlog_limit <= moment.backlog:
+            found.add("backlog")
+        if moment.rules_changed:
+            found.add("rules")
+        return found
