@@ -8,6 +8,7 @@ from auditlens.analysis.profile_schema import Owner
 
 SHORT_ID = 12  # the digits of a container's ID that `docker ps` and `podman ps` show
 UNIT_ENDINGS = (".service", ".scope", ".socket", ".mount", ".swap")
+V1_CONTROLLERS: tuple[str, ...] = ("pids", "memory", "cpu")  # every runtime uses these
 
 # The cgroupfs driver names a pod's folder podUID. The systemd driver names it
 # kubepods-QOS-podUID.slice, with underscores in the UID. A static pod's UID has no dashes.
@@ -64,7 +65,7 @@ def _v1_paths(listing: str) -> dict[str, str]:
     for line in listing.splitlines():
         controllers, _, path = line.partition(":")[2].partition(":")
         paths.update(dict.fromkeys(controllers.split(","), path))
-    confining = {name: paths[name] for name in ("pids", "memory", "cpu") if name in paths}
+    confining = {name: paths[name] for name in V1_CONTROLLERS if name in paths}
     if "name=systemd" in paths and (confining or "" not in paths):
         return {"name=systemd": paths["name=systemd"], **confining}
     return confining

@@ -160,11 +160,17 @@ class ProcessLedger:
             cgroups[OTHERS._replace(cgroup=process.cgroup)] += usage
         return (
             [
-                {"pid": p.pid, "comm": p.comm, "cgroup": cgroup_path(p.cgroup), **cost(merged[p])}
+                {
+                    "pid": p.pid,
+                    "comm": p.comm,
+                    "cgroup": cgroup_path(p.cgroup),
+                    "owner": None,
+                    **cost(merged[p]),
+                }
                 for p in _heaviest_first(merged)
             ],
             [
-                {"cgroup": cgroup_path(c.cgroup), **cost(cgroups[c])}
+                {"cgroup": cgroup_path(c.cgroup), "owner": None, **cost(cgroups[c])}
                 for c in _heaviest_first(cgroups)
             ],
         )

@@ -2,8 +2,8 @@ from __future__ import annotations
 
 import argparse
 import math
+import os
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -23,6 +23,7 @@ from auditlens.cli.common import (
 )
 from auditlens.cli.window import DEFAULT_SECONDS, Window, add_window
 from auditlens.report.profile import profile_lines
+from auditlens.report.text import paragraph
 from auditlens.top.observer import RULE_BYTES, RULE_LINES
 from auditlens.top.options import TopOptions
 from auditlens.top.scope import Scope
@@ -32,7 +33,6 @@ from auditlens.top.summary import Summariser
 EXAMPLE = (
     "sudo auditlens top\nsudo auditlens top --json --duration 30\nsudo auditlens top -- make -j8"
 )
-LIVE_ROWS = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -86,20 +86,54 @@ def _explained(profile: Profile, session: Session, rule_files: str) -> Profile:
     return explain(profile, session, rule_files)
 
 
-def _has_rich() -> bool:
-    from importlib.util import find_spec  # only a terminal needs it, and a rule may log each import
+def _can_be_live(args: argparse.Namespace) -> bool:
+    """A command's own output would tear the screen, and the keys that are typed belong to it."""
+    if args.json or args.command or not sys.stdout.isatty() or os.environ.get("TERM") == "dumb":
+        return False
+    from auditlens.cli.terminal import in_foreground
 
-    return bool(find_spec("rich"))
+    return in_foreground(sys.stdout.fileno())
 
 
-def _watch_live(
-    session: Session, summariser: Summariser, seconds: float, ended: Callable[[], bool]
-) -> None:
-    from auditlens.report.live import live_view
+def _watch_live(session: Session, summariser: Summariser, seconds: float, window: Window) -> None:
+    """The imports come before the start, so that the records which they cause are not measured."""
+    from auditlens.cli.terminal import Terminal
+    from auditlens.report.live import LiveView
 
-    # After a hang-up the screen cannot be drawn or restored, and the profile is still wanted.
-    with suppress(OSError), live_view() as draw:
-        session.run_with_frames(seconds, ended, lambda: draw(summariser.profile(LIVE_ROWS)))
+    session.start()
+    window.open()
+    session.stop_telling()  # the screen shows the verdict
+    with Terminal() as terminal:
+        view = LiveView(has_keys=terminal.has_keys)
+
+        def draw() -> None:
+            terminal.draw(view.screen(*terminal.size))
+
+        def refresh() -> None:
+            view.show(summariser.profile(view.MOST_RULES))
+            draw()
+
+        def sleep(longest: float) -> None:
+            keys = terminal.wait(longest)
+            for key in keys:
+                view.press(key)
+            if keys or terminal.is_stale:
+                draw()
+
+        def ended() -> bool:
+            return view.quit or terminal.has_gone or window.ended()
+
+        draw()
+        session.run_with_frames(seconds, ended, refresh, sleep)
+
+
+def _watch_quietly(session: Session, args: argparse.Namespace, window: Window) -> None:
+    session.start()
+    window.open()
+    if args.duration or args.command:
+        session.run(args.duration or math.inf, window.ended)
+    else:  # nobody asked for a length, and a stall is the answer
+        session.run(DEFAULT_SECONDS, lambda: window.ended() or session.has_seen_stall)
 
 
 def _save(profile: Profile, args: argparse.Namespace, command_runs: bool) -> None:
@@ -118,7 +152,7 @@ def _tell_early(found: Judgement, as_json: bool) -> None:
         if as_json:
             say(" ".join(lines[:2]))
         else:
-            show(lines)
+            show(line for text in lines for line in paragraph(text) or [""])
             sys.stdout.flush()
 
 
@@ -126,21 +160,13 @@ def run(args: argparse.Namespace) -> int:
     scope = Scope(tuple(args.pid), args.cgroup, bool(args.command))
     budget = None if args.continuous else args.budget
     options = TopOptions(budget, args.probe, scope, args.btf, args.wish)
-    # A command's own output would tear the screen.
-    live = sys.stdout.isatty() and not (args.json or args.command) and _has_rich()
-    seconds = args.duration or (math.inf if live or args.command else DEFAULT_SECONDS)
     with Window(args.command) as window:
         with Session(options, partial(_tell_early, as_json=args.json)) as session:
             summariser = Summariser(session)
-            session.start()
-            window.open()
-            if live:
-                session.stop_telling()  # the screen shows the verdict
-                _watch_live(session, summariser, seconds, window.ended)
-            elif args.duration or args.command:
-                session.run(seconds, window.ended)
-            else:  # nobody asked for a length, and a stall is the answer
-                session.run(seconds, lambda: window.ended() or session.has_seen_stall)
+            if _can_be_live(args):
+                _watch_live(session, summariser, args.duration or math.inf, window)
+            else:
+                _watch_quietly(session, args, window)
             session.stop(window.command_ended)
             profile = _explained(summariser.profile(), session, args.rules)
             delivered = window.deliver(args, profile, profile_lines(profile, args.limit))

@@ -9,7 +9,6 @@ from auditlens.report.text import (
     not_measured_lines,
     number,
     paragraph,
-    shorten,
     table,
 )
 
@@ -34,7 +33,7 @@ def bench_lines(run: WorkloadResults) -> list[str]:
     header = ["workload", Right("best ns"), Right("median"), Right("deviation")]
     rows = [
         [
-            shorten(result.workload, 40),
+            result.workload,
             *(number(value, 1) for value in result.summary("ns").values()),
             *(number(result.median(name), 2) for name in counters),
         ]
@@ -82,5 +81,5 @@ def sweep_lines(run: SweepResults) -> list[str]:
         "",
         *table(header[:columns], rows),
         "",
-        setting,
+        *paragraph(setting),
     ]

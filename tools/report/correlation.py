@@ -61,5 +61,5 @@ def correlation_lines(pairs: Sequence[Pair]) -> list[str]:
             *table(PAIR_HEADER, map(pair_row, group)),
         ]
         if any(pair.source == "emulated" for pair in group):
-            lines.append(f"Warning: {CLOCK_NOTES['emulated']}")
+            lines += paragraph(f"Warning: {CLOCK_NOTES['emulated']}")
     return lines[1:]

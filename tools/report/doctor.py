@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from auditlens.analysis.readiness import Readiness
+from auditlens.report.text import hanging
 
 
 def readiness_lines(readiness: Readiness) -> list[str]:
@@ -11,7 +12,7 @@ def readiness_lines(readiness: Readiness) -> list[str]:
     else:
         lines = ["This host cannot be recorded yet.", ""]
     for check in readiness["checks"]:
-        lines.append(f"{check['status']:8}{check['name']:12}{check['detail']}")
+        lines += hanging(f"{check['status']:8}{check['name']:12}", check["detail"])
         if check["fix"]:
-            lines.append(f"{'':20}fix: {check['fix']}")
+            lines += hanging(f"{'':20}fix: ", check["fix"])
     return lines

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from auditlens.analysis.fleet import FEWEST_PEERS, Fleet
-from auditlens.report.text import Right, number, paragraph, plural, shorten, table
+from auditlens.report.text import Right, number, paragraph, plural, table
 
 FLEET_HEADER = [
     "host",
@@ -34,8 +34,8 @@ def fleet_sentence(fleet: Fleet) -> str:
 def fleet_rows(fleet: Fleet, limit: int) -> list[list[str]]:
     return [
         [
-            shorten(row.host, 40),
-            shorten(row.kernel, 30),
+            row.host,
+            row.kernel,
             row.rules[:12],
             number(row.peers),
             _MEASURES[row.metric],

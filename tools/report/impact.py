@@ -8,7 +8,7 @@ from auditlens.report.profile import WAYS
 from auditlens.report.text import (
     CLOCK_NOTES,
     Right,
-    not_measured_lines,
+    not_measured_notes,
     number,
     paragraph,
     plural,
@@ -54,7 +54,7 @@ def _footnotes(impact: Impact) -> list[str]:
         ),
         f"Sampled {WAYS.get(impact['way']['name'], '')}: {impact['way']['reason']}.",
         CLOCK_NOTES.get(impact["clock"], ""),
-        " ".join(not_measured_lines(impact["not_measured"])),
+        " ".join(not_measured_notes(impact["not_measured"])),
     ]
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import Counter
 
 from auditlens.analysis.schema import Distribution, Latency
-from auditlens.report.text import CLOCK_NOTES, Right, number, paragraph, table
+from auditlens.report.text import CLOCK_NOTES, Right, number, output_width, paragraph, table
 
 BAR_CELLS = 40
+BESIDE_A_BAR = 40  # the most columns that a bucket's figures take
 WHOLE_HOOK = (
     "This kernel has no function for the walk alone, so the times include writing records and "
     "waiting on the backlog."
@@ -19,11 +20,12 @@ def _histogram(latency: Latency) -> list[str]:
     for low, high, count in latency["histogram"]:
         counts[int(max(low + high, 0) / 2).bit_length()] += count
     tallest = max([*counts.values(), 1])
+    cells = min(BAR_CELLS, max(output_width() - BESIDE_A_BAR, 8))
     rows = (
         (
             f"{2**n // 2:,} - {2**n - 1:,}",
             number(counts[n]),
-            "█" * round(BAR_CELLS * counts[n] / tallest),
+            "█" * round(cells * counts[n] / tallest),
         )
         for n in range(min(counts, default=0), max(counts, default=-1) + 1)
     )

@@ -9,7 +9,15 @@ from auditlens.analysis.logs.schema import BarRow, LogReport
 from auditlens.analysis.logs.verdict import change_in_words
 from auditlens.analysis.profile.volume import size_text
 from auditlens.report.profile import Table, exclusion_lines
-from auditlens.report.text import Right, not_measured_lines, number, paragraph, plural, table
+from auditlens.report.text import (
+    Right,
+    not_measured_notes,
+    number,
+    output_width,
+    paragraph,
+    plural,
+    table,
+)
 
 _BLOCKS = "▁▂▃▄▅▆▇█"
 _CHANGES_SHOWN = 5
@@ -113,7 +121,7 @@ def footnotes(report: LogReport) -> list[str]:
     if cut_off := report["losses"]["cut_off_events"]:
         notes.append(f"Cut off, with no SYSCALL record: {plural(cut_off, 'event')}.")
     gaps = {key: why for key, why in report["not_measured"].items() if key != "rules"}
-    return [note for note in (*notes, *report["notes"], " ".join(not_measured_lines(gaps))) if note]
+    return [note for note in (*notes, *report["notes"], " ".join(not_measured_notes(gaps))) if note]
 
 
 def log_lines(report: LogReport, limit: int) -> list[str]:
@@ -125,7 +133,10 @@ def log_lines(report: LogReport, limit: int) -> list[str]:
         lines += ["", *table(*found)]
     if len(bars := report["timeline"]) > 1:
         title = f"Bytes in each {_length(bars[0]['seconds'])}, from {bars[0]['start']}:"
-        lines += ["", title, _sparkline(bars), "", *table(*peak_table(report))]
+        marks, width = _sparkline(bars), output_width()
+        lines += ["", *paragraph(title)]
+        lines += (marks[start : start + width] for start in range(0, len(marks), width))
+        lines += ["", *table(*peak_table(report))]
     if report["changes"]:
         lines += ["", *table(*change_table(report, _CHANGES_SHOWN))]
     return [*lines, "", *(line for note in footnotes(report) for line in paragraph(note))]

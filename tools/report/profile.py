@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from auditlens.analysis.cgroups import describe
 from auditlens.analysis.profile.parts import TITLES
 from auditlens.analysis.profile.volume import daily, size_text
 from auditlens.analysis.profile_schema import (
@@ -22,16 +24,14 @@ from auditlens.analysis.profile_schema import (
 from auditlens.report.text import (
     CLOCK_NOTES,
     Right,
-    not_measured_lines,
+    not_measured_notes,
     number,
     paragraph,
-    shorten,
     table,
 )
 
 COST_HEADER = [Right("audit CPU"), Right("events/s"), Right("records/s"), Right("asleep s")]
 SHARE_HEADER = [Right("busy CPU"), Right("95% interval"), Right("cores")]
-NAME_WIDTH = 62
 NOT_SEEN = "not seen"
 WAYS = {"bpf": "with BPF", "no-bpf": "without BPF", "status-only": "from audit's status alone"}
 
@@ -51,7 +51,7 @@ def _share(share: Share) -> list[str]:
     ]
 
 
-def _rate(seen: int | None, per_s: float | None, interval: Interval | None) -> str:
+def rate_text(seen: int | None, per_s: float | None, interval: Interval | None) -> str:
     """With its interval, unless it was counted throughout."""
     if seen is None:
         return number(None)
@@ -63,16 +63,16 @@ def _rate(seen: int | None, per_s: float | None, interval: Interval | None) -> s
     return f"{number(per_s, digits)} ({number(interval[0])}-{number(math.ceil(interval[1]))})"
 
 
-def _cost(row: Cost) -> list[str]:
+def cost_cells(row: Cost) -> list[str]:
     return [
         number(row["audit_cpu_percent"], 1, "%"),
-        _rate(row.get("events"), row.get("events_per_s"), row.get("events_per_s_ci95")),
-        _rate(row["records"], row["records_per_s"], row.get("records_per_s_ci95")),
+        rate_text(row.get("events"), row.get("events_per_s"), row.get("events_per_s_ci95")),
+        rate_text(row["records"], row["records_per_s"], row.get("records_per_s_ci95")),
         number(row["asleep_s"], 2),
     ]
 
 
-def _parts_table(profile: Profile) -> Table:
+def parts_table(profile: Profile) -> Table:
     parts = [share for share in profile["parts"] if share["percent"]]
     percent, ci95 = profile["audit_cpu_percent"], profile["audit_cpu_ci95"]
     if percent is not None and ci95:
@@ -84,7 +84,7 @@ def _parts_table(profile: Profile) -> Table:
 def _syscalls_table(syscalls: Sequence[SyscallRow]) -> Table:
     rows = []
     for row in syscalls:
-        calls = _rate(row["calls"], row["per_s"], row.get("per_s_ci95"))
+        calls = rate_text(row["calls"], row["per_s"], row.get("per_s_ci95"))
         rows.append([row["name"], calls, number(row["walk_ns"])])
     return Table(["syscall", Right("calls/s"), Right("walk ns")], rows)
 
@@ -97,9 +97,9 @@ def _rules_table(rules: Sequence[RuleRow]) -> Table:
         if any(evaluations) or any(matches):
             rows.append(
                 [
-                    shorten(row["rule"], NAME_WIDTH),
-                    _rate(*evaluations, row.get("evaluations_per_s_ci95")),
-                    _rate(*matches, row.get("matches_per_s_ci95")),
+                    row["rule"],
+                    rate_text(*evaluations, row.get("evaluations_per_s_ci95")),
+                    rate_text(*matches, row.get("matches_per_s_ci95")),
                     number(row["estimated_cpu_percent"], 1, "%"),
                 ]
             )
@@ -122,27 +122,42 @@ def _volume_table(rules: Sequence[RuleRow], limit: int) -> Table:
     return Table([Right("log a day"), "main program", "main path", "rule"], rows)
 
 
-def _processes_table(processes: Sequence[ProcessRow]) -> Table:
-    rows = [[row["comm"], str(row["pid"] or "many"), *_cost(row)] for row in processes]
-    return Table(["process", Right("pid"), *COST_HEADER], rows)
+def cgroup_names(profile: Profile) -> dict[str | None, str]:
+    """By path. Where cgroups have one owner, as the parts of a unit do, their paths are added."""
+    owners = {row["cgroup"]: row.get("owner") for row in profile["processes"]}
+    owners.update({row["cgroup"]: row.get("owner") for row in profile["cgroups"]})
+    names = {path: describe(owner, path) for path, owner in owners.items()}
+    uses = Counter(names.values())
+    return {path: f"{name} ({path})" if uses[name] > 1 else name for path, name in names.items()}
 
 
-def _cgroups_table(cgroups: Sequence[CgroupRow]) -> Table:
-    rows = [[shorten(row["cgroup"] or "-", NAME_WIDTH), *_cost(row)] for row in cgroups]
+def _processes_table(processes: Sequence[ProcessRow], names: Mapping[str | None, str]) -> Table:
+    header = ["process", Right("pid"), *COST_HEADER]
+    rows = [[row["comm"], str(row["pid"] or "many"), *cost_cells(row)] for row in processes]
+    if {row["cgroup"] for row in processes} <= {None, "/"}:
+        return Table(header, rows)
+    return Table(
+        [*header, "in"], [[*cells, names[row["cgroup"]]] for cells, row in zip(rows, processes)]
+    )
+
+
+def _cgroups_table(cgroups: Sequence[CgroupRow], names: Mapping[str | None, str]) -> Table:
+    rows = [[names[row["cgroup"]], *cost_cells(row)] for row in cgroups]
     return Table(["cgroup", *COST_HEADER], rows)
 
 
 def profile_tables(profile: Profile, limit: int) -> list[Table]:
     """Those that have rows. A lone cgroup would only repeat the totals."""
     cgroups = profile["cgroups"] if len(profile["cgroups"]) > 1 else []
+    names = cgroup_names(profile)
     other_symbols = [_share(share) for share in profile["other_symbols"][:limit]]
     tables = [
-        _parts_table(profile),
+        parts_table(profile),
         _syscalls_table(profile["syscalls"][:limit]),
         _rules_table(profile["rules"][:limit]),
         _volume_table(profile["rules"], limit),
-        _processes_table(profile["processes"][:limit]),
-        _cgroups_table(cgroups[:limit]),
+        _processes_table(profile["processes"][:limit], names),
+        _cgroups_table(cgroups[:limit], names),
         Table(["other kernel symbol", *SHARE_HEADER], other_symbols),
     ]
     return [found for found in tables if found.rows]
@@ -237,7 +252,7 @@ def footnotes(profile: Profile) -> list[str]:
         _coverage_note(profile),
         _way_note(profile),
         CLOCK_NOTES.get(profile["clock"], ""),
-        " ".join(not_measured_lines(profile["not_measured"])),
+        " ".join(not_measured_notes(profile["not_measured"])),
     ]
     return [note for note in notes if note]
 

@@ -132,7 +132,7 @@ def _cost_cells(row: CallCost, machine: str) -> list[str]:
 def cost_lines(cost: ListCost, geometry: Geometry, rules: RuleSet, every: bool) -> Iterator[str]:
     length = len(cost.exit_list)
     if cost.hidden:
-        yield (
+        yield from paragraph(
             "A never,task rule hides every new process from audit, so no syscall walks these rules."
         )
     yield from paragraph(
@@ -140,7 +140,9 @@ def cost_lines(cost: ListCost, geometry: Geometry, rules: RuleSet, every: bool) 
         f"which only calls that name a file pay for, add {cost.file_watches:,}."
     )
     if (mean := cost.mean_instructions()) is not None:
-        yield f"The profile's syscalls spend {mean:,.0f} instructions in the walk, on average."
+        yield from paragraph(
+            f"The profile's syscalls spend {mean:,.0f} instructions in the walk, on average."
+        )
     yield from paragraph(_logging_sentence(cost))
     yield ""
     header = ["syscall", Right("walked"), Right("evaluated"), "logged", Right("instructions")]
@@ -148,7 +150,9 @@ def cost_lines(cost: ListCost, geometry: Geometry, rules: RuleSet, every: bool) 
     cells = [_cost_cells(row, cost.machine)[: None if cost.rates else -1] for row in rows]
     yield from table([*header, Right("calls/s")] if cost.rates else header, cells)
     yield ""
-    yield "Instructions are modelled, for a call that no conditional rule or watch matches."
+    yield from paragraph(
+        "Instructions are modelled, for a call that no conditional rule or watch matches."
+    )
     yield from _assumed_lines(rules)
 
 
@@ -194,10 +198,14 @@ def optimized_lines(
     )
     return [
         *_prediction(result, gain, geometry),
-        f"Rules: {counts}; {fates.count('kept'):,} that cannot safely change.",
-        "Nothing was loaded. To try both files on a real kernel: auditlens rules verify OLD "
-        "NEW --lab",
-        "A scanner may miss a rewritten rule. --drop-in leaves the text of your rules as it is.",
+        *paragraph(f"Rules: {counts}; {fates.count('kept'):,} that cannot safely change."),
+        *paragraph(
+            "Nothing was loaded. To try both files on a real kernel: `auditlens rules verify OLD"
+            " NEW --lab`"
+        ),
+        *paragraph(
+            "A scanner may miss a rewritten rule. --drop-in leaves the text of your rules as it is."
+        ),
         *_assumed_lines(rules),
     ]
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from auditlens.analysis.skew import Skew, how_to_cure, what_to_do_about_length
-from auditlens.report.text import paragraph, plural, shorten
+from auditlens.report.text import hanging, output_width, paragraph, plural
 
 BAR_CELLS = 60
+BESIDE_A_BAR = 47  # the columns that a set's figures and its note take
 RULES_PER_SET = 16
 COMPETITORS = {
     "addresses": "the addresses of this host's variables and of its busiest tasks",
@@ -54,7 +55,8 @@ def verdict_sentence(skew: Skew) -> str:
 
 def _bars(skew: Skew) -> list[str]:
     ways, fullest = skew.geometry.ways, max(skew.histogram)
-    scale = min(3, BAR_CELLS / max(fullest, ways))
+    cells = min(BAR_CELLS, max(output_width() - BESIDE_A_BAR, 8))
+    scale = min(3, cells / max(fullest, ways))
     limit = max(round(ways * scale), 1)
     lines = [f"set  entries  room  misses  {' ' * limit}| {ways} ways"]
     for index in skew.reachable_sets:
@@ -68,7 +70,9 @@ def _bars(skew: Skew) -> list[str]:
         lines.append(f"{index:3}  {count:7}  {room:4}  {misses:6.1f}  {inside}|{over}{note}")
     return [
         *lines,
-        "█ entries with room   ▒ entries without   · ways that the rest of a syscall takes",
+        *paragraph(
+            "█ entries with room   ▒ entries without   · ways that the rest of a call takes"
+        ),
     ]
 
 
@@ -102,10 +106,9 @@ def _crowded_sets(skew: Skew) -> list[str]:
     # Past capacity nearly every set overflows, and naming their rules would name them all.
     for crowded in skew.crowded_sets[: 1 if skew.verdict == "over-capacity" else None]:
         lines += ["", f"In set {crowded.set} (position in the walk, page offset, rule):"]
-        lines += (
-            f"{member.position:5}  0x{member.page_offset:03x}  {shorten(member.rule or '', 86)}"
-            for member in crowded.members[:RULES_PER_SET]
-        )
+        for member in crowded.members[:RULES_PER_SET]:
+            place = f"{member.position:5}  0x{member.page_offset:03x}  "
+            lines += hanging(place, member.rule or "", cut=True)
         if (more := len(crowded.members) - RULES_PER_SET) > 0:
             lines.append(f"       and {more:,} more; --json lists every set's rules")
     return lines
@@ -116,7 +119,7 @@ def skew_lines(skew: Skew) -> list[str]:
     if skew.entries:
         lines += [
             "",
-            (
+            *paragraph(
                 f"{skew.entries:,} entries can reach {len(skew.reachable_sets)} sets of an L1d with"
                 f" {skew.geometry}."
             ),

@@ -22,7 +22,7 @@ from auditlens.analysis.rules.verdict import (
     VerifyVerdict,
 )
 from auditlens.report.rules import assumption_lines
-from auditlens.report.text import Right, number, paragraph, shorten, table
+from auditlens.report.text import Right, hanging, number, paragraph, table
 
 SHOWN = 8
 _OPENINGS: dict[VerifyVerdict, str] = {
@@ -132,12 +132,11 @@ def _lab_lines(lab: LabResult, machine: str) -> Iterator[str]:
         "rules that can match."
     )
     for mismatch in trial.mismatches[:SHOWN]:
-        yield f"  {_described(*mismatch.case, machine, {})}"
+        yield from hanging("  ", _described(*mismatch.case, machine, {}), hang=6)
         for side, events in (("old", mismatch.only_old), ("new", mismatch.only_new)):
             yield from (f"    only {side}: {_logged(event, machine)}" for event in events[:2])
-    yield from (
-        f"  not exercised: {n.place}: {shorten(n.text, 80)}" for n in trial.unexercised[:SHOWN]
-    )
+    for line in trial.unexercised[:SHOWN]:
+        yield from hanging("  ", f"not exercised: {line.place}: {line.text}", hang=4)
     for name in trial.misread:
         yield from paragraph(
             f"The guest loaded {name} otherwise than it was read here; try --auditctl "
@@ -176,9 +175,9 @@ def _opening(check: Verification) -> str:
 def _event_lines(found: Difference, machine: str, names: Mapping[int, str]) -> list[str]:
     return [
         "",
-        f"  {_described(found.call, found.event, machine, names)}",
-        f"    old: {_outcome(found.old)}",
-        f"    new: {_outcome(found.new)}",
+        *hanging("  ", _described(found.call, found.event, machine, names), hang=6),
+        *hanging("    old: ", _outcome(found.old)),
+        *hanging("    new: ", _outcome(found.new)),
     ]
 
 
@@ -187,7 +186,7 @@ def _setting(option: str, value: str | None) -> str:
 
 
 def verification_lines(check: Verification, host: RuleHost) -> Iterator[str]:
-    yield _opening(check)
+    yield from paragraph(_opening(check))
     for option, old, new in check.settings:
         yield from ("", f"  the setting {option} (--ignore-settings leaves these out)")
         yield from (f"    old: {_setting(option, old)}", f"    new: {_setting(option, new)}")

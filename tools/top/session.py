@@ -178,8 +178,13 @@ class Session:
         self._last_read = time.monotonic()
         self._next_read = self._last_read + READ_SECONDS
 
-    def run(self, seconds: float, ended: Callable[[], bool] = bool) -> None:
-        """Keep the profile going for this long, or until `ended`."""
+    def run(
+        self,
+        seconds: float,
+        ended: Callable[[], bool] = bool,
+        sleep: Callable[[float], None] = time.sleep,
+    ) -> None:
+        """Keep the profile going for this long, or until `ended`. `sleep` may return early."""
         end = time.monotonic() + seconds
         longest_wait = READ_SECONDS if self.sparing else LONGEST_WAIT
         while not ended():
@@ -188,15 +193,21 @@ class Session:
             wait, now = self.observer.step(), time.monotonic()
             if now >= end:
                 return
-            time.sleep(max(min(wait, longest_wait, end - now, self._next_read - now), 0))
+            sleep(max(min(wait, longest_wait, end - now, self._next_read - now), 0))
 
     def run_with_frames(
-        self, seconds: float, ended: Callable[[], bool], draw: Callable[[], None]
+        self,
+        seconds: float,
+        ended: Callable[[], bool],
+        draw: Callable[[], None],
+        sleep: Callable[[float], None] = time.sleep,
     ) -> None:
         """As `run`, and call `draw` as often as is cheap, but at most once for each reading."""
         end, pause = time.monotonic() + seconds, READ_SECONDS
         while not ended() and (left := end - time.monotonic()) > 0:
-            self.run(min(left, pause + 0.1), ended)
+            self.run(min(left, pause + 0.1), ended, sleep)
+            if ended():
+                return
             start = time.process_time()
             draw()
             affordable = (time.process_time() - start) / DRAWING_SHARE
