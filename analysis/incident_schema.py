@@ -1,6 +1,6 @@
 """An incident, as `watch` stores it in a record. docs/watch.md describes each key.
 
-Every time that ends in `_s` counts in seconds from the incident's start.
+`from_s`, `to_s` and `at_s` count in seconds from the incident's start.
 """
 
 from typing import TYPE_CHECKING, Optional, TypedDict
@@ -87,6 +87,7 @@ class Incident(TypedDict):
     id: str
     started_at: str
     duration_s: float  # so far, unless the state is "over"
+    late_sleep_s: float  # of tasks that the kernel woke only after it was over
     state: IncidentState
     trigger: TriggerKind  # the gravest
     triggers: list[Trigger]  # in order of time

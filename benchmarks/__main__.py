@@ -13,6 +13,7 @@ BENCHMARKS = (
     "replay",
     "report",
     "top",
+    "watch",
     "rules",
     "gain",
     "log",

@@ -37,14 +37,16 @@ chmod +x /usr/local/bin/churner
 FUNCTIONS = f"""
 auditd=$(auditctl -s | sed -n 's/^pid //p')
 within() {{ sh -c 'echo $$ >/sys/fs/cgroup$0/cgroup.procs; exec "$@"' "$@"; }}
+steady() {{ within {UNIT} churner /srv/spool 5 1e6; }}
+end_steady() {{ kill $(cat /sys/fs/cgroup{UNIT}/cgroup.procs) 2>/dev/null; }}
 begin() {{
     rm -rf {FOLDER}; : >/work/said
-    within {UNIT} churner /srv/spool 5 1e6 >/dev/null 2>&1 &
+    steady >/dev/null 2>&1 &
     $launcher auditlens watch -o {FOLDER} --rules {RULE_FILE} "$@" >/work/said 2>&1 & watch=$!
     until grep -q ^watching /work/said; do kill -0 $watch || exit; sleep 0.5; done
     sleep 10
 }}
-finish() {{ kill $watch $(cat /sys/fs/cgroup{UNIT}/cgroup.procs); wait $watch; }}
+finish() {{ end_steady; kill $watch; wait $watch; }}
 stop_auditd() {{ kill -STOP $auditd; sleep $1; kill -CONT $auditd; }}
 flood() {{ within {POD} churner /srv/cache/thumbnails ${{2:-1000}} $1; }}
 push() {{ auditctl {PUSHED_RULE}; sleep $1; auditctl -d {PUSHED_RULE.removeprefix("-a ")}; }}

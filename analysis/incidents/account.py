@@ -11,6 +11,7 @@ from auditlens.analysis.incidents.cause import LOGGING, Evidence, cause_of
 from auditlens.analysis.incidents.changes import difference, in_words
 from auditlens.analysis.incidents.course import Course, Span
 from auditlens.analysis.incidents.moments import as_step, in_steps
+from auditlens.analysis.profile.stall import after_reboot
 from auditlens.analysis.profile.volume import size_text
 from auditlens.analysis.profile_schema import Profile
 from auditlens.analysis.terms import TriggerKind
@@ -85,7 +86,7 @@ def _who(cause: Cause) -> list[str]:
 def _about_the_cause(course: Course, cause: Cause) -> list[str]:
     sentences = []
     if cause["consumer"] and "daemon" not in course.spans:
-        sentences.append(_sentence(f"the records were held up because {cause['consumer']}"))
+        sentences.append(f"The bottleneck: {cause['consumer']}.")
     if course.spans.keys() & LOGGING:
         words = [f"from {name}" for name in _who(cause)]
         words += [f"on {cause['path']}"] if cause["path"] else []
@@ -93,7 +94,7 @@ def _about_the_cause(course: Course, cause: Cause) -> list[str]:
         events = "the new events" if "volume" in course.spans else "the events meanwhile"
         sentences += [f"Most of {events} came {', '.join(words)}."] if words else []
     elif "cpu" in course.spans:
-        sentences += (f"Most of it was spent for {name}." for name in _who(cause))
+        sentences += (f"Most of it went to the calls of {name}." for name in _who(cause))
     return sentences
 
 
@@ -106,6 +107,12 @@ def _next_step(course: Course, profile: Profile | None) -> str:
     if course.spans.keys() == {"rules"}:
         return (
             "If this change was not meant, undo it. `auditlens top` says what the rules cost now."
+        )
+    if profile and profile["verdict"] == "flood" and profile["exclusions"]:
+        return (
+            "If these events need no record, review the exclusion below."
+            f" `auditlens report --incident {course.id} --exclusions FILE` writes it for rules.d."
+            + after_reboot(profile["backlog"])
         )
     if profile and profile["verdict"] in PROBLEMS:
         return profile["next_step"]
@@ -131,7 +138,7 @@ def _gaps(course: Course, cause: Cause, evidence: Evidence, why_no_profile: str)
     gaps = {"sources": evidence["gap"]} if evidence["gap"] else {}
     if "rules" in course.spans and not evidence["changed_by"]:
         gaps["changed_by"] = evidence["gap"] or "the part of the log that was read does not say"
-    if course.spans.keys() == {"rules"}:
+    if course.spans.keys() <= {"rules", "daemon"}:
         return gaps
     none = "none stood out in what was seen"
     unread = evidence["gap"] if course.spans.keys() & LOGGING else why_no_profile
@@ -140,7 +147,7 @@ def _gaps(course: Course, cause: Cause, evidence: Evidence, why_no_profile: str)
     if not cause["program"] and not cause["comm"]:
         gaps["cause.program"] = unread or none
     if not cause["cgroup"]:
-        gaps["cause.cgroup"] = why_no_profile or none
+        gaps["cause.cgroup"] = why_no_profile or f"{none}, or its process had ended by then"
     if not cause["consumer"] and course.spans.keys() & {"backlog", "lost"}:
         gaps["cause.consumer"] = why_no_profile or "the pressure was over when auditd was looked at"
     return gaps
@@ -168,10 +175,15 @@ def account_of(
     ]
     cause = cause_of(course, changes, evidence, profile)
     sentences = [_sentence(trigger["text"]) for trigger in triggers]
+    if course.late_sleep_s:
+        sentences.append(
+            f"The kernel left tasks asleep after that, for {course.late_sleep_s:,.0f} s in all."
+        )
     return {
         "id": course.id,
         "started_at": _utc(course.started_at),
         "duration_s": round(course.last_trigger - start, 2),
+        "late_sleep_s": round(course.late_sleep_s, 2),
         "state": course.state,
         "trigger": course.trigger,
         "triggers": triggers,

@@ -14,13 +14,14 @@ from auditlens.analysis.incidents.course import Course, Span
 from auditlens.analysis.incidents.sources import MAJORITY
 from auditlens.analysis.incidents.triggers import volume_of
 from auditlens.analysis.profile.culprits import HANDFUL
-from auditlens.analysis.profile.processes import OTHERS, is_daemon
+from auditlens.analysis.profile.processes import OTHERS, RECORDS_PER_EVENT, is_daemon
 from auditlens.analysis.profile.stall import slow_consumer
 from auditlens.analysis.profile.volume import DAY
 from auditlens.analysis.profile_schema import CgroupRow, ProcessRow, Profile
 
 Row = TypeVar("Row", ProcessRow, CgroupRow)
-LOGGING = frozenset(("lost", "daemon", "backlog", "volume"))  # the triggers that concern records
+# The triggers that someone's events cause. Those that merely waited for a stopped daemon did not.
+LOGGING = frozenset(("lost", "backlog", "volume"))
 LEAST_PART_SEEN = 0.1  # of the jump's rate, in a profile that also covers some calm
 
 
@@ -114,7 +115,18 @@ def _callers(profile: Profile) -> list[ProcessRow]:
     return [row for row in profile["processes"] if not is_daemon(row["pid"], row["comm"], auditd)]
 
 
+def _only_old_sleep(course: Course) -> bool:
+    """Some sleep ended, but too few events came to fill the queue, so they did not cause it."""
+    if course.spans.keys() & LOGGING != {"backlog"}:
+        return False
+    total = course.spans["backlog"].total
+    events = (volume_of(total.events_per_s, total.log_bytes_per_s) or 0) * total.seconds
+    return max(2 * total.backlog, RECORDS_PER_EVENT.high * events) < total.backlog_limit
+
+
 def _of_logging(course: Course, evidence: Evidence, profile: Profile | None) -> Cause:
+    if _only_old_sleep(course):
+        return no_cause()
     cause = evidence["cause"].copy()
     if not profile or not _saw_the_flood(profile, course.spans.get("volume")):
         return cause
@@ -171,6 +183,6 @@ def cause_of(
     elif "cpu" in course.spans:
         cause = _of_cpu_time(course.spans["cpu"], profile)
     else:
-        cause = _of_a_push(changes, evidence)
+        cause = _of_a_push(changes, evidence) if changes else no_cause()
     cause["consumer"] = _consumer(course, profile)
     return cause

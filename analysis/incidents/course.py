@@ -21,6 +21,7 @@ from auditlens.analysis.terms import IncidentState, TriggerKind
 YOUNG_SECONDS = 300.0
 STEPS_KEPT = 240  # from the start on; past that, the steps become longer
 CHANGES_KEPT = 10
+LATE_BY_SECONDS = 5.0  # the kernel's long timers are coarse, and a reading may be 2 s old
 CAUSES_FIRST = ("rules", "daemon", "volume", "cpu", "backlog", "lost")
 
 
@@ -54,6 +55,7 @@ class Course:
     changes: list[Change] = field(default_factory=list)
     changes_left_out: int = 0
     became_usual: bool = False
+    late_sleep_s: float = 0.0  # of tasks that the kernel woke only after it was over
     _step_seconds: float = 0.0
 
     @property
@@ -67,6 +69,10 @@ class Course:
     @property
     def now(self) -> float:
         return self.steps[-1].end
+
+    @property
+    def may_strand(self) -> bool:
+        return "backlog" in self.spans
 
     @property
     def is_young(self) -> bool:
@@ -105,6 +111,7 @@ class Tracker:
         self.memory: deque[Moment] = deque(maxlen=MOMENTS_KEPT)
         self.open: list[Course] = []
         self._last_id = ""
+        self._last_stall: Course | None = None
 
     def _holds(self, course: Course, kind: TriggerKind, moment: Moment) -> bool:
         span = course.spans.get(kind)
@@ -130,10 +137,29 @@ class Tracker:
                 self._detector.accept(list(self.memory)[-3 * LONG_WINDOW :])
                 course.became_usual = True
 
+    def _stranded_by(self, moment: Moment, kinds: set[TriggerKind]) -> Course | None:
+        """The closed incident in which the sleep that ends now began.
+
+        The kernel wakes one task for each round of its daemon, so others can sleep on after the
+        queue has emptied, until their time is up. Their sleep is counted only when it ends.
+        """
+        stall = self._last_stall
+        if not stall or kinds != {"backlog"} or 2 * moment.backlog >= moment.backlog_limit:
+            return None
+        since = moment.start - stall.last_trigger - LATE_BY_SECONDS
+        return stall if since <= min(moment.asleep_s or 0, moment.longest_sleep_s) else None
+
     def see(self, moment: Moment, wall_clock: float) -> list[Course]:
-        """Take the next moment, which ends at this time. Returns the incidents that it closes."""
+        """Take the next moment, which ends at this time.
+
+        Returns the incidents that it closes, or that were closed and have changed.
+        """
+        kinds = self._detector.see(moment)
+        if stall := self._stranded_by(moment, kinds):
+            stall.late_sleep_s += moment.asleep_s or 0
+            kinds = set()
         # Of those that begin at one moment, the likely cause comes before its effects.
-        for kind in sorted(self._detector.see(moment), key=CAUSES_FIRST.index):
+        for kind in sorted(kinds, key=CAUSES_FIRST.index):
             course = self.course_of(kind, moment) or self._begin(moment, wall_clock)
             course.note(kind, moment, self._detector.usual)
         self.memory.append(moment)
@@ -144,7 +170,9 @@ class Tracker:
         for course in over:
             course.state = "new level" if course.became_usual else "over"
             self.open.remove(course)
-        return over
+            if course.may_strand:
+                self._last_stall = course
+        return [stall, *over] if stall else over
 
     def interrupt(self) -> list[Course]:
         """Close them all, since the recorder ends."""

@@ -19,6 +19,7 @@ class Moment(NamedTuple):
     seconds: float
     backlog: int = 0
     backlog_limit: int = 0
+    longest_sleep_s: float = 0.0  # that backlog_wait_time allows
     lost: int = 0
     asleep_s: float | None = None
     events: int | None = None

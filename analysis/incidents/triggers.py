@@ -21,6 +21,7 @@ LEAST_CORES, CORES_FACTOR = 0.1, 1.5  # so that a share which rose as other work
 # The test is made twice a second for months. At five standard deviations, chance passes it about
 # once in three million tries, and it must then still clear the jump itself.
 DEVIATIONS = 5.0
+FEWEST_SAMPLES = 20  # of busy CPUs; with fewer, they were idle
 USUAL_KEPT_FOR = 20  # moments, for which the usual levels are not worked out again
 
 
@@ -62,7 +63,7 @@ def usual_of(moments: Sequence[Moment], hz: float) -> Usual:
     return Usual(
         _median(moment.events_per_s for moment in moments),
         _median(moment.log_bytes_per_s for moment in moments),
-        whole.audit_cpu_percent,
+        whole.audit_cpu_percent if whole.busy_samples >= FEWEST_SAMPLES else None,
         _least_percent(whole, 2),
         whole.audit_samples / whole.seconds / hz if hz else 0.0,
     )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.incidents.stored import Stored, in_order, with_id
-from auditlens.cli.common import add_json, count, say, show, show_json
+from auditlens.cli.common import add_json, count, say, show, show_json, write_exclusions
 from auditlens.cli.stored import add_paths, add_replay, open_records, replayed_times
 from auditlens.files import write_atomically
 from auditlens.report.incidents import incident_lines, timeline_lines
@@ -36,6 +36,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--incident", metavar="ID|last", help="only this incident of `watch`, in full"
+    )
+    parser.add_argument(
+        "--exclusions",
+        metavar="FILE",
+        help="with --incident, write its suggested exclusions, as a file for rules.d",
     )
     parser.add_argument(
         "--html", type=Path, metavar="FILE", help="also write a self-contained page"
@@ -97,6 +102,13 @@ def run(args: argparse.Namespace) -> int:
         summary = summarise(found.records, replayed_times(found.records) if args.replay else None)
     if not summary and (args.fail_on or args.replay):
         raise AuditlensError("--fail-on and --replay need a layout, and an incident has none")
+    if args.exclusions:
+        if not args.incident or len(incidents) > 1:
+            raise AuditlensError(
+                "--exclusions is for one incident", "name its file, and --incident"
+            )
+        profile = incidents[0].record.get("profile")
+        write_exclusions(profile.get("drop_in") if profile else None, args.exclusions, found.paths)
     if args.html:
         page = _page(summary, incidents, args.limit)
         write_atomically(args.html, page.encode(), inputs=found.paths, private=False)

@@ -16,7 +16,7 @@ from auditlens.report.text import printable
 
 GRAVE = ("lost", "daemon", "backlog")
 SECONDS_BEFORE = 30  # that a chart shows, or as many as the incident lasted
-FEWEST_SAMPLES = 5  # a share of fewer is not drawn
+FEWEST_SAMPLES = 3  # a share of fewer is not drawn
 
 
 @styled
@@ -72,4 +72,6 @@ def course(incident: Incident) -> str:
     _draw(charts[2], "audit's % of busy CPU time", shares, edges)
     for axes in charts:
         axes.axvspan(0, incident["duration_s"], color=RED, alpha=0.1, linewidth=0)
+        if edges:
+            axes.set_xlim(edges[0], edges[-1])
     return as_url(figure)

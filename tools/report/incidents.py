@@ -26,6 +26,7 @@ STATES = {
     "new level": "It did not end: after five minutes, this level was taken as the usual one.",
     "interrupted": "The recorder ended before it had seen what came after.",
 }
+JUST_BEFORE = 10  # seconds
 STEPS_SHOWN = 8  # of the incident itself; what came before and after takes a row each
 
 
@@ -88,7 +89,7 @@ def _row(name: str, steps: Sequence[Step]) -> list[str]:
     samples = sum(step["samples"] for step in steps)
     in_audit = sum((step["audit_cpu_percent"] or 0) * step["samples"] for step in steps)
     size = _mean(steps, [step["log_bytes_per_s"] for step in steps])
-    states = [step["auditd"] for step in steps if step["auditd"] != "running"]
+    states = list(dict.fromkeys(step["auditd"] for step in steps))
     return [
         name,
         f"{steps[0]['from_s']:+.1f} to {steps[-1]['to_s']:+.1f}",
@@ -97,19 +98,21 @@ def _row(name: str, steps: Sequence[Step]) -> list[str]:
         number(in_audit / samples if samples else None, suffix="%"),
         number(max(step["backlog"] for step in steps)),
         number(sum(step["lost"] for step in steps)),
-        states[0] if states else "running",
+        " or ".join(states),
     ]
 
 
 def course_table(incident: Incident) -> Table:
     steps, end = incident["timeline"], incident["duration_s"]
-    before = [step for step in steps if step["to_s"] <= 0]
+    earlier = [step for step in steps if step["to_s"] <= -JUST_BEFORE]
+    before = [step for step in steps if -JUST_BEFORE < step["to_s"] <= 0]
     during = [step for step in steps if step["to_s"] > 0 and step["from_s"] < end]
     after = [step for step in steps if step["to_s"] > 0 and step["from_s"] >= end]
     each = max(-(-len(during) // STEPS_SHOWN), 1)
     parts = [("during", during[n : n + each]) for n in range(0, len(during), each)]
     figures = map(Right, ("seconds", "events/s", "log kB/s", "audit CPU", "backlog", "lost"))
-    rows = [_row(*part) for part in (("before", before), *parts, ("after", after)) if part[1]]
+    parts = [("earlier", earlier), ("before", before), *parts, ("after", after)]
+    rows = [_row(name, part) for name, part in parts if part]
     return ["", *figures, "auditd"], rows
 
 
@@ -120,11 +123,11 @@ def sources_table(incident: Incident) -> Table:
             number(source["before_per_s"]),
             source["program"] or "-",
             source["path"] or "-",
-            source["rule"] or (f"key {source['key']}" if source["key"] else source["type"]),
+            source["rule"] or (f"key {source['key']}" if source["key"] else f"({source['type']})"),
         ]
         for source in incident["sources"]
     ]
-    return [Right("events/s"), Right("before"), "program", "path", "rule, or kind of record"], rows
+    return [Right("events/s"), Right("before"), "program", "path", "rule"], rows
 
 
 def incident_lines(stored: Stored) -> list[str]:
@@ -139,7 +142,10 @@ def incident_lines(stored: Stored) -> list[str]:
         lines += ["", *table(*sources_table(incident))]
     lines += ["", *not_measured_lines(incident["not_measured"])] if incident["not_measured"] else []
     if profile := record.get("profile"):
-        about = f"A profile of {length(profile['duration_s'])}, begun once this was noticed, says:"
+        about = (
+            f"What follows is a profile of {length(profile['duration_s'])}, begun once this was"
+            " noticed. Its daily figures suppose that those seconds went on all day."
+        )
         return [*lines, "", *paragraph(about), "", *profile_lines(profile)]
     if note := CLOCK_NOTES.get(record["machine"]["clock"]):
         lines += paragraph(note)

@@ -43,7 +43,7 @@ class _File:
     def news(self) -> tuple[object, ...]:
         """A record is written again when this changes."""
         course = self.case.course
-        return course.state, course.trigger, id(self.case.profile)
+        return course.state, course.trigger, course.late_sleep_s, id(self.case.profile)
 
 
 class _Running(NamedTuple):
@@ -56,6 +56,7 @@ class Casework:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._files: list[_File] = []
+        self._last_stall: Case | None = None  # its record may have to be written again
         self._capture: _Running | None = None
         self._writer: _Running | None = None
 
@@ -73,7 +74,8 @@ class Casework:
         if len(self._files) >= MOST_WAITING:  # the first ones show how the trouble began
             dropped = next(f for f in reversed(self._files) if f.case.course.state != "open")
             self._give_up(dropped, "too many wait to be written")
-        self._files.append(_File(Case(course)))
+        known = self._last_stall and self._last_stall.course is course and self._last_stall
+        self._files.append(_File(known or Case(course)))
 
     def _give_up(self, file: _File, why: str) -> None:
         self._services.tell(f"incident {file.case.course.id} has no final record: {why}")
@@ -122,8 +124,11 @@ class Casework:
             return
         written: Written = outcome.value
         file.case.evidence = written["evidence"]
-        if file.written_as[0] != "open" and file in self._files:
+        if course.state != "open" and file.written_as == file.news and file in self._files:
             self._files.remove(file)
+            file.case.evidence_is_final = True
+            if course.may_strand:
+                self._last_stall = file.case
             self._services.tell(f"incident {course.id}: {written['summary']}")
             self._services.tell(f"wrote {written['path']}")
 

@@ -77,7 +77,7 @@ class _Reader:
 
     def during(self) -> list[Group]:
         """Events that waited in the backlog are written later, so all the rest is looked at."""
-        spans = [span for kind, span in self._course.spans.items() if kind in LOGGING]
+        spans = [span for kind, span in self._course.spans.items() if kind in LOGGING | {"daemon"}]
         if jump := self._course.spans.get("volume"):
             spans = [jump]
         if not spans:

@@ -197,6 +197,7 @@ class Pulse:
             seconds=seconds,
             backlog=status["backlog"],
             backlog_limit=status["backlog_limit"],
+            longest_sleep_s=status.get("backlog_wait_time", 0) * tick_s,
             lost=_grown(before, status, "lost"),
             asleep_s=_grown(before, status, WAITED) * tick_s if WAITED in status else None,
             events=(status[EVENTS] - before[EVENTS]) % (1 << 32) if EVENTS in status else None,

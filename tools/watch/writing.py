@@ -32,6 +32,7 @@ class Case:
 
     course: Course
     evidence: Evidence = field(default_factory=no_evidence)
+    evidence_is_final: bool = False
     profile: Profile | None = None
     why_no_profile: str = "the profile had not finished when this was written"
 
@@ -44,7 +45,7 @@ class Written(TypedDict):
 
 def _evidence(case: Case, pulse: Pulse, gate: Gate) -> Evidence:
     """Once an incident is old, the log may have lost its start, so what was found then stands."""
-    if not case.course.is_young and case.evidence["sources"]:
+    if case.evidence_is_final or (case.evidence["sources"] and not case.course.is_young):
         return case.evidence
     try:
         if not pulse.log:
