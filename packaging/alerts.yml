@@ -7,7 +7,21 @@ groups:
           severity: critical
         annotations:
           summary: The kernel is dropping audit records
-          description: "Run `auditlens top` to find the rule and the process that flood the log."
+          description: "Run `auditlens top` to find the rule and the process that flood the log. Where `watch` runs, `auditlens report` has them even if it is over."
+      - alert: AuditStalled
+        expr: time() - auditlens_incident_timestamp_seconds{trigger=~"lost|daemon|backlog"} < 900
+        labels:
+          severity: critical
+        annotations:
+          summary: "Audit lost records, its backlog filled, or auditd was down ({{ $labels.trigger }})"
+          description: "Run `sudo auditlens report --incident {{ $labels.incident }}` for the cause."
+      - alert: AuditIncident
+        expr: time() - auditlens_incident_timestamp_seconds{trigger=~"volume|cpu|rules"} < 900
+        labels:
+          severity: info
+        annotations:
+          summary: "Audit's volume or CPU share jumped, or its rules changed ({{ $labels.trigger }})"
+          description: "Run `sudo auditlens report --incident {{ $labels.incident }}` for the cause."
       - alert: AuditBacklogFull
         expr: auditlens_backlog_sleepers > 0.05 or auditlens_backlog_records > 0.8 * (auditlens_backlog_limit_records > 0)
         for: 5m

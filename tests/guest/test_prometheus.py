@@ -33,7 +33,9 @@ def test_prometheus_scrapes_and_every_panel_has_data(guest, cli, tmp_path):
         metrics = get(port, "/metrics")
         with open("/proc/net/tcp") as sockets:
             assert re.findall(rf"(\w+):{port:04X} 0+:0000 0A", sockets.read()) == ["0100007F"]
-    assert set(re.findall(r"auditlens_\w+", ALERTS.read_text())) <= set(re.findall(r"\w+", metrics))
+    of_alerts = set(re.findall(r"auditlens_\w+", ALERTS.read_text()))
+    only_of_watch = {"auditlens_incident_timestamp_seconds"}
+    assert of_alerts - set(re.findall(r"\w+", metrics)) == only_of_watch
     assert not any(entry["address"][-9:] in metrics for entry in record["entries"])
     checked = subprocess.run([program("promtool"), "check", "metrics"], input=metrics, text=True)
     assert checked.returncode == 0
