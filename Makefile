@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OUT ?= out
 BOOTS ?= 4
+RELEASE ?= 1
 export PYTHON
 
 BUILD_NEEDS := clang:clang gcc:cc libc6-dev:/usr/include/stdio.h \
@@ -11,8 +12,9 @@ LAB_NEEDS := qemu-system-x86:qemu-system-x86_64 cpio:cpio util-linux:setpriv \
 	debian-archive-keyring:/usr/share/keyrings/debian-archive-keyring.gpg
 WHEEL_NEEDS := dpkg-dev:dpkg-source \
 	debian-archive-keyring:/usr/share/keyrings/debian-archive-keyring.gpg
+PACKAGE_NEEDS := $(WHEEL_NEEDS) binutils:strip rpm:rpmbuild
 UNIT_NEEDS := bpftool:/usr/sbin/bpftool
-TEST_NEEDS := $(WHEEL_NEEDS) e2fsprogs:/sbin/mke2fs \
+TEST_NEEDS := $(PACKAGE_NEEDS) e2fsprogs:/sbin/mke2fs \
 	chromium:chromium linux-perf:perf qemu-system-arm:qemu-system-aarch64 \
 	openscap-scanner:oscap ssg-nondebian:/usr/share/xml/scap/ssg/content/ssg-rhel9-oval.xml \
 	gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc \
@@ -20,7 +22,7 @@ TEST_NEEDS := $(WHEEL_NEEDS) e2fsprogs:/sbin/mke2fs \
 NATIVE := $(wildcard bpf/*.c bpf/*.h bpf/*/*.h tools/*/*.[ch] packaging/*)
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 
-.PHONY: demo study wheel docs test-unit test test-all bench lint build unit-tools lab-tools test-tools clean
+.PHONY: demo study packages wheel docs test-unit test test-all bench lint build unit-tools lab-tools test-tools clean
 
 # With its mitigations off a guest runs faster, and about half of its layouts are good.
 demo: build lab-tools  ## Draw layouts on a real kernel, count their misses, and cure them
@@ -37,7 +39,11 @@ study: build lab-tools  ## The study in docs/study.md
 	$(BIN)/auditlens report $(OUT)/study --replay --html $(OUT)/study.html
 	$(BIN)/auditlens compare $(OUT)/study/6.1 $(OUT)/study/6.12
 
-wheel: build  ## A self-contained wheel and a single-file collector, in dist/
+packages: build  ## A .deb, an .rpm and a single file, each with its own Python, in dist/
+	@scripts/system-packages $(PACKAGE_NEEDS)
+	$(BIN)/python scripts/build_packages.py --release $(RELEASE) dist
+
+wheel: build  ## A wheel and a .pyz for the host's own Python, in dist/
 	@scripts/system-packages $(WHEEL_NEEDS)
 	$(BIN)/python scripts/build_wheel.py dist
 

@@ -79,13 +79,17 @@ def _python(*words: str | Path, **environment: str) -> bytes:
     )
 
 
-def build(out: Path) -> None:
+def copy_source(source: Path) -> None:
+    """A copy of the project to build in, with libbpf under extras/lib."""
     libraries = cached(f"libbpf-{SOURCE_SUITE}-{OLDEST_SUITE}-{ARCH}", build_libraries)
+    shutil.copytree(ROOT, source, symlinks=True, ignore=shutil.ignore_patterns(*NOT_SOURCE))
+    shutil.copytree(libraries, source / "extras/lib")
+
+
+def build(out: Path) -> None:
     with tempfile.TemporaryDirectory() as name:
-        source = shutil.copytree(
-            ROOT, Path(name, "src"), symlinks=True, ignore=shutil.ignore_patterns(*NOT_SOURCE)
-        )
-        shutil.copytree(libraries, source / "extras/lib")
+        copy_source(source := Path(name, "src"))
+        libraries = source / "extras/lib"
         for place, command in GENERATED.items():
             (source / "extras" / place).parent.mkdir(parents=True)
             (source / "extras" / place).write_bytes(_python("auditlens", *command))

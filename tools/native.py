@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from auditlens.analysis.errors import AuditlensError
+from auditlens.bundled import is_single_file, on_disk
 
 
 def binary(name: str) -> str:
-    path = Path(__file__).parent / "bench/bin" / platform.machine() / name
+    path = on_disk(Path(__file__).parent / "bench/bin" / platform.machine() / name)
     if not path.exists():
         raise AuditlensError(
             f"this copy of auditlens has no {name} program for {platform.machine()}",
@@ -24,10 +25,15 @@ def binary(name: str) -> str:
 
 
 def why_not_executable(program: str, complaint: str) -> AuditlensError:
+    if is_single_file():
+        return AuditlensError(
+            f"cannot run {os.path.basename(os.path.realpath(program))}: {complaint}",
+            "a policy such as vm.memfd_noexec forbids code in memory; install the .deb or the .rpm",
+        )
     if os.statvfs(program).f_flag & os.ST_NOEXEC:
         return AuditlensError(
             f"cannot run {program}: its file system is mounted noexec",
-            "install auditlens elsewhere, such as under /opt; for the single file, set SHIV_ROOT",
+            "install auditlens elsewhere, such as under /opt; for auditlens.pyz, set SHIV_ROOT",
         )
     return AuditlensError(
         f"cannot run {program}: {complaint}",

@@ -58,7 +58,7 @@ def _stall_verdict() -> str:
 
 def _skip_the_launchers_folder() -> None:
     """Python looks there for each module that it imports, and a rule may log each look."""
-    if os.path.isfile(os.path.join(sys.path[0], "auditlens")):
+    if sys.path and os.path.isfile(os.path.join(sys.path[0], "auditlens")):
         del sys.path[0]
 
 

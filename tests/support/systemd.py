@@ -1,8 +1,9 @@
 """A guest with a disk, systemd and auditd, and no compiler or libbpf.
 
-It is Debian 11 by default, for its Python 3.9.
+It is Debian 11 by default, for its Python 3.9. `make_disk` can also leave Python out.
 """
 
+import base64
 import os
 import shutil
 import subprocess
@@ -18,12 +19,16 @@ from auditlens.lab.cache import cached
 from auditlens.lab.image import compile_python, unpack_packages
 from auditlens.lab.kernels import debian_kernel
 from auditlens.lab.machine import Machine
+from support.guests import TestGuest
 
 PACKAGES = (
     *("auditd", "base-files", "base-passwd", "coreutils", "dash", "diffutils", "grep", "mawk"),
-    *("python3-pip", "sed", "systemd"),
+    *("sed", "systemd"),
 )
+WITH_PYTHON = ("python3-pip",)
+WITHOUT_PYTHON = ("bsdutils", "dpkg", "findutils", "gzip", "libc-bin", "rpm", "util-linux")
 AGENT = "[Service]\nExecStart=/usr/bin/python3 -S /agent.py /dev/ttyS1\n"
+SHELL_AGENT = "[Service]\nExecStart=/bin/sh /agent.sh /dev/ttyS1\n"
 
 
 def cloud_kernel(version="6.1"):
@@ -32,8 +37,9 @@ def cloud_kernel(version="6.1"):
     return debian_kernel(f"{version}-cloud", "bookworm", meta, "x86_64")
 
 
-def _build_root(suite, folder):
-    root = unpack_packages(suite, "x86_64", PACKAGES, folder)
+def _build_root(suite, python, folder):
+    more = WITH_PYTHON if python else WITHOUT_PYTHON
+    root = unpack_packages(suite, "x86_64", [*PACKAGES, *more], folder)
     for name in ("passwd", "group"):
         shutil.copy(root / f"usr/share/base-passwd/{name}.master", root / "etc" / name)
     if not (root / "var/run").is_symlink():
@@ -42,14 +48,23 @@ def _build_root(suite, folder):
     (root / "usr/bin/awk").symlink_to("mawk")
     (root / "etc/machine-id").write_text("1" * 32 + "\n")
     (root / "etc/hostname").write_text("host1\n")
-    compile_python(suite, sorted((root / "usr/lib").glob("python3*")))
+    if python:
+        compile_python(suite, sorted((root / "usr/lib").glob("python3*")))
 
 
-def make_disk(folder, files, suite="bullseye"):
-    """`files` maps paths in the guest to text, or to files and folders of this machine."""
-    base = cached(f"systemd-{suite}-1", partial(_build_root, suite)) / "root"
+def make_disk(folder, files, suite="bullseye", python=True, size="600M"):
+    """`files` maps paths in the guest to text, or to files and folders of this machine.
+
+    A disk without Python has dpkg and rpm, and needs a `ShellGuest`.
+    """
+    cache_name = f"systemd-{suite}-1" if python else f"systemd-{suite}-no-python-1"
+    base = cached(cache_name, partial(_build_root, suite, python)) / "root"
     root = shutil.copytree(base, folder / "root", symlinks=True)
-    own = {"agent.py": Path(agent.__file__), "etc/systemd/system/agent.service": AGENT}
+    if python:
+        own = {"agent.py": Path(agent.__file__), "etc/systemd/system/agent.service": AGENT}
+    else:
+        script = Path(__file__).with_name("shell_agent.sh")
+        own = {"agent.sh": script, "etc/systemd/system/agent.service": SHELL_AGENT}
     for name, source in {**own, **files}.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         if isinstance(source, str):
@@ -61,9 +76,22 @@ def make_disk(folder, files, suite="bullseye"):
     (wants / "auditd.service").symlink_to("/lib/systemd/system/auditd.service")
     as_root = ["unshare", "--map-root-user"] if os.geteuid() else []
     disk = folder / "disk"
-    subprocess.check_output([*as_root, "/sbin/mke2fs", "-qt", "ext4", "-d", root, disk, "600M"])
+    subprocess.check_output([*as_root, "/sbin/mke2fs", "-qt", "ext4", "-d", root, disk, size])
     shutil.rmtree(root)
     return disk
+
+
+class ShellGuest(TestGuest):
+    """It talks to shell_agent.sh, which takes no input and answers once a command has ended."""
+
+    def stream(self, command, sink, stdin=b"", timeout=None):
+        assert not stdin
+        with self._watchdog(f"running {command[:60]!r}", timeout or self.timeout) as deadline:
+            self._channel.send(base64.b64encode(command.encode()).decode(), deadline)
+            answer = self._channel.receive(deadline)
+        for name in ("stdout", "stderr"):
+            sink(name, base64.b64decode(answer[name]))
+        return answer["status"]
 
 
 def reboot(guest):
