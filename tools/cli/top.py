@@ -95,10 +95,11 @@ def _can_be_live(args: argparse.Namespace) -> bool:
     return in_foreground(sys.stdout.fileno())
 
 
-def _watch_live(session: Session, summariser: Summariser, seconds: float, window: Window) -> None:
+def watch_live(session: Session, summariser: Summariser, seconds: float, window: Window) -> None:
     """The imports come before the start, so that the records which they cause are not measured."""
     from auditlens.cli.terminal import Terminal
     from auditlens.report.live import LiveView
+    from auditlens.report.live_lists import MOST_RULES
 
     session.start()
     window.open()
@@ -110,7 +111,7 @@ def _watch_live(session: Session, summariser: Summariser, seconds: float, window
             terminal.draw(view.screen(*terminal.size))
 
         def refresh() -> None:
-            view.show(summariser.profile(view.MOST_RULES))
+            view.show(summariser.profile(MOST_RULES))
             draw()
 
         def sleep(longest: float) -> None:
@@ -164,7 +165,7 @@ def run(args: argparse.Namespace) -> int:
         with Session(options, partial(_tell_early, as_json=args.json)) as session:
             summariser = Summariser(session)
             if _can_be_live(args):
-                _watch_live(session, summariser, args.duration or math.inf, window)
+                watch_live(session, summariser, args.duration or math.inf, window)
             else:
                 _watch_quietly(session, args, window)
             session.stop(window.command_ended)

@@ -70,8 +70,10 @@ def _namespace_roots() -> dict[str, str]:
     return roots
 
 
-def cgroup_path(controller: str, seen: str) -> str:
+def cgroup_path(controller: str, seen: str) -> str | None:
     """From a path such as /../../other.slice. It stays as it is if the node's cannot be found."""
+    if controller and seen == "/":
+        return None  # cgroup v1 says this of any process that is ending, not only of the pod's own
     if (start := _namespace_roots().get(controller)) is None:
         return seen
     return os.path.normpath(start.rstrip("/") + seen)

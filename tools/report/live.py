@@ -15,6 +15,7 @@ from auditlens.report.live_parts import (
     fact_lines,
     sentences,
     status_line,
+    useful_width,
     verdict_lines,
     why_lines,
 )
@@ -38,11 +39,11 @@ LEAPS = {"page-down": 1, " ": 1, "page-up": -1}
 # For each state, from the fullest hint to the shortest.
 HINTS = {
     "list": (
-        "q quit   Tab or 1-6 switch   Up/Down move   Enter open   s sort   ? legend",
+        "q quit and report   Tab switch   Up/Down move   Enter open   s sort   ? legend",
         "q quit  Tab switch  Enter open  s sort",
     ),
-    "opened": ("q quit   Esc back   Up/Down scroll", "q quit  Esc back"),
-    "text": ("q quit   Tab or 1-6 switch   Up/Down scroll   Esc back", "q quit  Tab switch"),
+    "opened": ("q quit and report   Esc back   Up/Down scroll", "q quit  Esc back"),
+    "text": ("q quit and report   Tab switch   Up/Down scroll   Esc back", "q quit  Tab switch"),
     "no keys": (
         "Ctrl-C quits. Other keys are off, since the input is not a terminal.",
         "Ctrl-C quits",
@@ -59,9 +60,14 @@ class Place(NamedTuple):
     identity: Hashable
 
 
-class LiveView:
-    MOST_RULES = 60  # that a profile needs to have for this view, the costliest first
+def _within(lines: list[Line], height: int) -> list[Line]:
+    """If even one row does not fit, say so, lest a part of a rule be taken for all of it."""
+    if len(lines) <= height or height < 2:
+        return lines[:height]
+    return [*lines[: height - 1], line("(cut off: Tab or Enter shows more)", "bold")]
 
+
+class LiveView:
     def __init__(self, has_keys: bool = True) -> None:
         self.quit = False
         self._has_keys = has_keys
@@ -128,6 +134,7 @@ class LiveView:
             self.quit = True
         elif key in PAGE_KEYS:
             self._turn_to(PAGE_KEYS[key])
+            self._first = FAR if key == "?" else 0  # the legend is at the end
         elif self._opened and key in ("escape", "backspace", "enter", "left"):
             self._opened, self._first = None, 0
         elif key in TURNS:
@@ -155,7 +162,7 @@ class LiveView:
             first += 1
         self._first = first
         shown = rows[first : first + columns.fitting(rows[first:], height)]
-        return columns.lines(shown, first, rows[at] if rows else None)[:height]
+        return _within(columns.lines(shown, first, rows[at] if rows else None), height)
 
     def _overview_lines(self, width: int, height: int) -> list[Line]:
         """The first rows of each list. Rules that nothing has touched are left to their page."""
@@ -179,7 +186,7 @@ class LiveView:
         cursor = self._row_at(selected) if selected and self._has_keys else None
         for name in names:
             lines += [*columns[name].lines(shown[name], 0, cursor), *gap]
-        return lines[:height]
+        return _within(lines[: len(lines) - len(gap)], height)
 
     def _scrolled(self, lines: list[Line], height: int) -> list[Line]:
         self._first = max(min(self._first, len(lines) - height), 0)
@@ -217,6 +224,7 @@ class LiveView:
             return self._scrolled(lines, height)
         if self._page == "Why":
             return self._scrolled(why_lines(profile, width), height)
+        width = useful_width((self._lists[name] for name in PAGES[self._page]), width)
         if self._page == "Overview":
             return self._overview_lines(width, height)
         return self._list_lines(PAGES[self._page][0], width, height)

@@ -17,6 +17,9 @@ from auditlens.analysis.profile_schema import (
 from auditlens.report.profile import NOT_SEEN, cgroup_names, cost_cells, rate_text
 from auditlens.report.text import number
 
+MOST_RULES = 60  # that a live profile has, the costliest first
+NONE_YET = "None so far."
+
 ListName = Literal["rules", "processes", "syscalls", "cgroups"]
 Facts = list[tuple[str, str]]
 
@@ -61,14 +64,15 @@ def _rate(seen: int | None, per_s: float | None, coverage: float) -> Figure:
 def _counted(rate: str, seen: int | None, coverage: float) -> str:
     if seen is None:
         return "not measured"
-    return f"{rate}, from {seen:,} counted in {100 * coverage:.3g}% of the run"
+    part = f"in {100 * coverage:.3g}% of the run"
+    return f"none counted, {part}" if rate == NOT_SEEN else f"{rate}, from {seen:,} counted {part}"
 
 
 def _why_empty(profile: Profile, *figures: str) -> str:
     """A list that could not be filled must not read as one with nothing to show."""
     gaps = profile["not_measured"]
     reasons = [gaps[figure] for figure in figures if figure in gaps]
-    return f"Not measured: {reasons[0]}." if reasons else "None so far."
+    return f"Not measured: {reasons[0]}." if reasons else NONE_YET
 
 
 def _is_about_logging(profile: Profile) -> bool:
@@ -146,7 +150,9 @@ def _rules(profile: Profile) -> Listing:
         for row in profile["rules"]
     ]
     order = 1 if _is_about_logging(profile) else 0
-    why = _why_empty(profile, "rules", "audit_cpu_percent", "events", "walks")
+    why = _why_empty(profile, "rules", "audit_cpu_percent", "events")
+    if why == NONE_YET and "walks" in profile["not_measured"]:
+        why = "None has logged so far. Their evaluations are not measured."
     return Listing("rules", "rule", ["CPU", "matches/s", "evals/s"], order, rows, why)
 
 

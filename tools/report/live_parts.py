@@ -7,11 +7,12 @@ from collections.abc import Iterable, Sequence
 from auditlens.analysis.profile_schema import Profile
 from auditlens.analysis.terms import TopVerdict
 from auditlens.report.brief_rules import brief_rules
-from auditlens.report.live_lists import Facts, Listing, Row
+from auditlens.report.live_lists import MOST_RULES, Facts, Listing, Row
 from auditlens.report.profile import WAYS, advice, footnotes, parts_table
 from auditlens.report.styles import Line, Span, Style, line
 from auditlens.report.text import (
     cell_width,
+    clipped,
     hanging,
     number,
     padded,
@@ -30,10 +31,12 @@ MARKS = 2  # the columns before a name, for the cursor and the mark of blame
 LEAST_NAME = 24  # figures are left out, rather than make a name narrower than this
 LEAST_FIGURE = 7  # so that the columns seldom move as the figures change
 LABEL_WIDTH = 15
+USUAL_WIDTH, BESIDE_A_NAME = 100, 36  # the second is for the marks and three figures
 LEGEND = (
     "In the lists, * marks the rule and the process that the verdict names, and ~ marks a rate that"
     " is estimated from part of the run. A dash means not measured. In a rule, ... and +N stand for"
-    " routine fields and more syscalls; open the row to see them. Brackets hold 95% intervals."
+    " routine fields and more syscalls; open the row to see them. A list is sorted by the column"
+    " whose heading is in square brackets."
 )
 
 
@@ -58,7 +61,7 @@ def status_line(profile: Profile, width: int) -> Line:
         Span(WAYS.get(way, way)),
     ]
     if findings := len(profile["findings"]):
-        items.insert(3, Span(f"{plural(findings, 'finding')} (6)", "doubtful"))
+        items.insert(3, Span(f"{plural(findings, 'finding')} (key 6)", "doubtful"))
     if (size := profile["volume"]["host_bytes_per_day"]) is not None:
         items.append(Span(f"log {size / 1e9:,.2f} GB/day"))
     if profile["scope"] != "this host":
@@ -91,13 +94,21 @@ def fact_lines(facts: Facts, width: int) -> list[Line]:
     return lines
 
 
+def useful_width(lists: Iterable[Listing], width: int) -> int:
+    """On a wide screen, the figures stay near enough to their names for the eye to follow."""
+    if width <= USUAL_WIDTH:
+        return width
+    longest = max((cell_width(row.name) for found in lists for row in found.rows), default=0)
+    return min(max(longest + BESIDE_A_NAME, USUAL_WIDTH), width)
+
+
 class Columns:
     """How one list is laid out. Names wrap, and are never cut."""
 
     def __init__(self, listing: Listing, order: int, width: int) -> None:
         self._listing, self._order, self._width = listing, order, width
         self._widths = {
-            n: max(len(heading) + 1, LEAST_FIGURE, *(len(r.figures[n].text) for r in listing.rows))
+            n: max(len(heading) + 2, LEAST_FIGURE, *(len(r.figures[n].text) for r in listing.rows))
             for n, heading in enumerate(listing.headings)
         }
         for n in reversed(range(len(listing.headings))):
@@ -116,11 +127,15 @@ class Columns:
         return "".join(f" {texts[n]:>{width}}" for n, width in self._widths.items())
 
     def _heading(self, first: int, shown: int) -> Line:
-        """It tells which rows are on the screen, and a `v` marks the column that sorts them."""
+        """It tells which rows are on the screen, and brackets mark the column that sorts them."""
         listing, title = self._listing, self._listing.title
-        if shown and shown < len(listing.rows):
-            title += f" ({first + 1}-{first + shown} of {len(listing.rows):,})"
-        headings = [f"v{h}" if n == self._order else h for n, h in enumerate(listing.headings)]
+        total = f"{len(listing.rows):,}"
+        if listing.name == "rules" and len(listing.rows) >= MOST_RULES:
+            total = f"the top {total}"
+        if shown and total != f"{shown:,}":
+            title += f" ({first + 1}-{first + shown} of {total})"
+        title = clipped(title, self._name_width)
+        headings = [f"[{h}]" if n == self._order else h for n, h in enumerate(listing.headings)]
         text = " " * MARKS + padded(title, self._name_width) + self._figures(headings)
         return line(text, "heading")
 
