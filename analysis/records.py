@@ -59,7 +59,7 @@ def _check_incident(incident: Incident) -> None:
     times = [incident["duration_s"], *(time for pair in (*spans, *steps) for time in pair)]
     if not spans or not 1969 < started.year < 9000 or max(map(abs, times)) > _LONGEST_INCIDENT:
         raise ValueError("the incident's times are impossible")
-    if len(incident["started_at"]) != len("2000-01-01T00:00:00Z"):
+    if incident["started_at"] != f"{started.isoformat()}Z":
         raise ValueError("the incident's start is not written in full")
 
 

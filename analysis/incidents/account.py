@@ -11,6 +11,7 @@ from auditlens.analysis.incidents.cause import LOGGING, Evidence, cause_of
 from auditlens.analysis.incidents.changes import difference, in_words
 from auditlens.analysis.incidents.course import Course, Span
 from auditlens.analysis.incidents.moments import as_step, in_steps
+from auditlens.analysis.incidents.triggers import PRESSURE
 from auditlens.analysis.profile.stall import after_reboot
 from auditlens.analysis.profile.volume import size_text
 from auditlens.analysis.profile_schema import Profile
@@ -85,7 +86,7 @@ def _who(cause: Cause) -> list[str]:
 
 def _about_the_cause(course: Course, cause: Cause) -> list[str]:
     sentences = []
-    if cause["consumer"] and "daemon" not in course.spans:
+    if cause["consumer"] and not course.outage:
         sentences.append(f"The bottleneck: {cause['consumer']}.")
     if course.spans.keys() & LOGGING:
         words = [f"from {name}" for name in _who(cause)]
@@ -99,7 +100,7 @@ def _about_the_cause(course: Course, cause: Cause) -> list[str]:
 
 
 def _next_step(course: Course, profile: Profile | None) -> str:
-    outage = course.spans.get("daemon")
+    outage = course.outage
     if outage and course.steps[-1].auditd == "running":
         if outage.total.auditd == "stopped":
             return "Find what sent auditd SIGSTOP, froze it or traced it."
@@ -148,7 +149,7 @@ def _gaps(course: Course, cause: Cause, evidence: Evidence, why_no_profile: str)
         gaps["cause.program"] = unread or none
     if not cause["cgroup"]:
         gaps["cause.cgroup"] = why_no_profile or f"{none}, or its process had ended by then"
-    if not cause["consumer"] and course.spans.keys() & {"backlog", "lost"}:
+    if not cause["consumer"] and course.spans.keys() & PRESSURE:
         gaps["cause.consumer"] = why_no_profile or "the pressure was over when auditd was looked at"
     return gaps
 

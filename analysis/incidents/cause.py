@@ -12,7 +12,7 @@ from typing import TypedDict, TypeVar
 from auditlens.analysis.incident_schema import Cause, Changer, RuleChange, Source
 from auditlens.analysis.incidents.course import Course, Span
 from auditlens.analysis.incidents.sources import MAJORITY
-from auditlens.analysis.incidents.triggers import volume_of
+from auditlens.analysis.incidents.triggers import PRESSURE, volume_of
 from auditlens.analysis.profile.culprits import HANDFUL
 from auditlens.analysis.profile.processes import OTHERS, RECORDS_PER_EVENT, is_daemon
 from auditlens.analysis.profile.stall import slow_consumer
@@ -101,8 +101,8 @@ def _take_the_profiles_rule(cause: Cause, profile: Profile) -> None:
     if not named or named == cause["rule"]:
         return
     row = next((row for row in profile["rules"] if row["rule"] == named), None)
-    if cause["rule"]:  # the log's program and path were those of another rule
-        cause["program"] = cause["path"] = None
+    if cause["rule"]:  # all that the log gave was about another rule
+        cause["program"] = cause["path"] = cause["cgroup"] = cause["owner"] = None
     cause["rule"], cause["key"], cause["file"], cause["line"] = named, None, None, None
     if row:
         cause["key"], cause["file"], cause["line"] = row["key"], row["file"], row["line"]
@@ -113,6 +113,18 @@ def _take_the_profiles_rule(cause: Cause, profile: Profile) -> None:
 def _callers(profile: Profile) -> list[ProcessRow]:
     auditd = profile["backlog"]["auditd_pid"]
     return [row for row in profile["processes"] if not is_daemon(row["pid"], row["comm"], auditd)]
+
+
+def _agree(cause: Cause, profile: Profile, group: CgroupRow | None) -> bool:
+    """The profile covers only the start, and a greater flood may have come from elsewhere later."""
+    rule = profile["culprit"]["rule"]
+    program = next((row["program"] for row in profile["rules"] if row["rule"] == rule), None)
+    pairs = (
+        (cause["rule"], rule),
+        (cause["program"], program),
+        (cause["cgroup"], group["cgroup"] if group else None),
+    )
+    return all(ours == theirs for ours, theirs in pairs if ours and theirs)
 
 
 def _only_old_sleep(course: Course) -> bool:
@@ -134,7 +146,9 @@ def _of_logging(course: Course, evidence: Evidence, profile: Profile | None) -> 
     by_probes = profile["volume"]["events_source"] == "probes"
     if (by_probes and log_lacks_events) or not evidence["sources"]:
         _take_the_profiles_rule(cause, profile)
-    _name_the_process(cause, _logs_most(_callers(profile)), _logs_most(profile["cgroups"]))
+    process, group = _logs_most(_callers(profile)), _logs_most(profile["cgroups"])
+    if _agree(cause, profile, group):
+        _name_the_process(cause, process, group)
     return cause
 
 
@@ -163,9 +177,9 @@ def _of_a_push(changes: Sequence[RuleChange], evidence: Evidence) -> Cause:
 
 
 def _consumer(course: Course, profile: Profile | None) -> str | None:
-    if outage := course.spans.get("daemon"):
+    if outage := course.outage:
         return f"auditd was {outage.total.auditd}"
-    if not profile or not course.spans.keys() & {"backlog", "lost"}:
+    if not profile or not course.spans.keys() & PRESSURE:
         return None
     backlog = profile["backlog"]
     if "backlog" not in course.spans and backlog["rate_limit"]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from auditlens.analysis.incident_schema import RuleChange
-from auditlens.analysis.rules.model import Rule
+from auditlens.analysis.incident_schema import Changer, RuleChange
+from auditlens.analysis.logs.tally import number_in, rows_in
+from auditlens.analysis.rules.model import UNSET, Rule
 from auditlens.analysis.rules.text import format_rule
 
 RULES_LISTED = 50
@@ -46,6 +47,19 @@ def difference(before: Policy, after: Policy, at_s: float, machine: str) -> Rule
             if after.settings[name] != was
         },
     }
+
+
+def changers_in(notes: bytes, before: Policy, after: Policy) -> Iterator[Changer]:
+    """From the log scanner's notes. A setting that got its old value again changed nothing."""
+    changed = {name for name, was in before.settings.items() if after.settings[name] != was}
+    for note, _, *cells in rows_in(notes):
+        if note in ("line", "unreadable"):
+            continue
+        operation, _, auid, program = cells
+        setting = operation.removeprefix("audit_").partition("=")[0]
+        if setting in changed or operation.strip('"').startswith(("add", "remove")):
+            login = number_in(auid)
+            yield {"program": program or None, "auid": None if login == UNSET else login}
 
 
 def _rules_were(count: int, verb: str) -> list[str]:

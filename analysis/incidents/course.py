@@ -14,13 +14,14 @@ from auditlens.analysis.incidents.moments import (
     in_steps,
     merged,
 )
-from auditlens.analysis.incidents.triggers import JUMPS, LONG_WINDOW, Detector, Usual, gravest
+from auditlens.analysis.incidents.triggers import JUMPS, PRESSURE, Detector, Usual, gravest
 from auditlens.analysis.terms import IncidentState, TriggerKind
 
 # After so long, a jump is the new level, and any further trigger begins an incident of its own.
 YOUNG_SECONDS = 300.0
 STEPS_KEPT = 240  # from the start on; past that, the steps become longer
 CHANGES_KEPT = 10
+EMPTY = 0.1  # of the backlog's limit
 LATE_BY_SECONDS = 5.0  # the kernel's long timers are coarse, and a reading may be 2 s old
 CAUSES_FIRST = ("rules", "daemon", "volume", "cpu", "backlog", "lost")
 
@@ -28,6 +29,7 @@ CAUSES_FIRST = ("rules", "daemon", "volume", "cpu", "backlog", "lost")
 @dataclass
 class Change:
     at: float
+    until: float
     before: Policy
     after: Policy
 
@@ -39,6 +41,7 @@ class Span:
     start: float
     total: Moment  # of the moments at which it held
     usual: Usual
+    accepted: bool = False  # as the new usual level
 
 
 @dataclass(eq=False)
@@ -54,7 +57,6 @@ class Course:
     spans: dict[TriggerKind, Span] = field(default_factory=dict)
     changes: list[Change] = field(default_factory=list)
     changes_left_out: int = 0
-    became_usual: bool = False
     late_sleep_s: float = 0.0  # of tasks that the kernel woke only after it was over
     _step_seconds: float = 0.0
 
@@ -73,6 +75,13 @@ class Course:
     @property
     def may_strand(self) -> bool:
         return "backlog" in self.spans
+
+    @property
+    def outage(self) -> Span | None:
+        """Of the daemon, unless the pressure came first, as when a stall is cured by a restart."""
+        span = self.spans.get("daemon")
+        pressure = [self.spans[kind].start for kind in PRESSURE & self.spans.keys()]
+        return span if span and span.start <= min(pressure, default=span.start) + 1 else None
 
     @property
     def is_young(self) -> bool:
@@ -95,12 +104,12 @@ class Course:
     def note_change(self, moment: Moment, before: Policy, after: Policy) -> None:
         """A load that takes several moments is one change: `before` stays the same object."""
         if self.changes and self.changes[-1].before is before:
-            self.changes[-1].after = after
+            self.changes[-1].until, self.changes[-1].after = moment.end, after
             return
         if len(self.changes) == CHANGES_KEPT:  # the first ones and the latest stay
             self.changes.pop()
             self.changes_left_out += 1
-        self.changes.append(Change(moment.start, before, after))
+        self.changes.append(Change(moment.start, moment.end, before, after))
 
 
 class Tracker:
@@ -115,7 +124,9 @@ class Tracker:
 
     def _holds(self, course: Course, kind: TriggerKind, moment: Moment) -> bool:
         span = course.spans.get(kind)
-        return span is not None and moment.start - span.total.end < self._after_s
+        return (
+            span is not None and not span.accepted and moment.start - span.total.end < self._after_s
+        )
 
     def _begin(self, moment: Moment, wall_clock: float) -> Course:
         started_at = wall_clock - moment.seconds
@@ -130,12 +141,13 @@ class Tracker:
         young = (course for course in self.open if moment.end - course.start < YOUNG_SECONDS)
         return next(holders, None) or next(young, None)
 
-    def _accept_lasting_jumps(self, moment: Moment) -> None:
+    def _accept_lasting_jumps(self) -> None:
         for course in self.open:
-            jumps = (span for kind, span in course.spans.items() if kind in JUMPS)
-            if any(span.start + YOUNG_SECONDS <= span.total.end == moment.end for span in jumps):
-                self._detector.accept(list(self.memory)[-3 * LONG_WINDOW :])
-                course.became_usual = True
+            for kind in JUMPS & course.spans.keys():
+                span = course.spans[kind]
+                if not span.accepted and span.total.end - span.start >= YOUNG_SECONDS:
+                    self._detector.accept(kind, span.total)
+                    span.accepted = True
 
     def _stranded_by(self, moment: Moment, kinds: set[TriggerKind]) -> Course | None:
         """The closed incident in which the sleep that ends now began.
@@ -144,7 +156,7 @@ class Tracker:
         queue has emptied, until their time is up. Their sleep is counted only when it ends.
         """
         stall = self._last_stall
-        if not stall or kinds != {"backlog"} or 2 * moment.backlog >= moment.backlog_limit:
+        if not stall or kinds != {"backlog"} or moment.backlog > EMPTY * moment.backlog_limit:
             return None
         since = moment.start - stall.last_trigger - LATE_BY_SECONDS
         return stall if since <= min(moment.asleep_s or 0, moment.longest_sleep_s) else None
@@ -165,10 +177,11 @@ class Tracker:
         self.memory.append(moment)
         for course in self.open:
             course.add(moment)
-        self._accept_lasting_jumps(moment)
+        self._accept_lasting_jumps()
         over = [course for course in self.open if moment.end - course.last_trigger >= self._after_s]
         for course in over:
-            course.state = "new level" if course.became_usual else "over"
+            accepted = any(span.accepted for span in course.spans.values())
+            course.state = "new level" if accepted else "over"
             self.open.remove(course)
             if course.may_strand:
                 self._last_stall = course

@@ -13,6 +13,7 @@ from auditlens.analysis.terms import TriggerKind
 
 GRAVEST_FIRST: tuple[TriggerKind, ...] = get_args(TriggerKind)
 JUMPS: frozenset[TriggerKind] = frozenset(("volume", "cpu"))
+PRESSURE: frozenset[TriggerKind] = frozenset(("backlog", "lost"))
 NEARLY_FULL = 0.8  # of the backlog's limit
 EVENT_BYTES = 700  # a usual event in the log, for hosts that do not give the number of events
 SHORT_WINDOW, LONG_WINDOW = 4, 20  # moments
@@ -22,6 +23,7 @@ LEAST_CORES, CORES_FACTOR = 0.1, 1.5  # so that a share which rose as other work
 # once in three million tries, and it must then still clear the jump itself.
 DEVIATIONS = 5.0
 FEWEST_SAMPLES = 20  # of busy CPUs; with fewer, they were idle
+ACCEPTED_SECONDS = 300.0  # for which an accepted level stands after it was last reached
 USUAL_KEPT_FOR = 20  # moments, for which the usual levels are not worked out again
 
 
@@ -76,6 +78,12 @@ def volume_of(events_per_s: float | None, log_bytes_per_s: float | None) -> floa
     return events_per_s
 
 
+def _rate_of(jump: TriggerKind, moment: Moment) -> float:
+    if jump == "cpu":
+        return moment.audit_samples / moment.seconds
+    return volume_of(moment.events_per_s, moment.log_bytes_per_s) or 0
+
+
 class Detector:
     """`hz` is how many samples a busy CPU gives in a second."""
 
@@ -85,7 +93,21 @@ class Detector:
         self._calm: deque[Moment] = deque(maxlen=MOMENTS_KEPT)
         self._usual: Usual | None = None
         self._age_of_usual = 0
+        self._accepted: dict[TriggerKind, Moment] = {}
         self._had_daemon = self._rules_were_changing = False
+
+    def _work_out_usual(self) -> Usual:
+        usual = usual_of(self._calm, self._hz)
+        if level := self._accepted.get("volume"):
+            usual = usual._replace(
+                events_per_s=level.events_per_s, log_bytes_per_s=level.log_bytes_per_s
+            )
+        if level := self._accepted.get("cpu"):
+            high = usual_of([level], self._hz)
+            usual = high._replace(
+                events_per_s=usual.events_per_s, log_bytes_per_s=usual.log_bytes_per_s
+            )
+        return usual
 
     @property
     def usual(self) -> Usual:
@@ -93,19 +115,25 @@ class Detector:
             return Usual()
         # While the history is short, each moment changes it.
         if not self._usual or self._age_of_usual >= min(USUAL_KEPT_FOR, len(self._calm) // 4):
-            self._usual, self._age_of_usual = usual_of(self._calm, self._hz), 0
+            self._usual, self._age_of_usual = self._work_out_usual(), 0
         return self._usual
 
-    def accept(self, moments: Iterable[Moment]) -> None:
-        """Take these as the usual level from now on."""
-        self._calm.clear()
-        self._calm.extend(moments)
-        self._usual = None
+    def accept(self, kind: TriggerKind, level: Moment) -> None:
+        """Take this jump's level as usual, for as long as the host keeps coming back to it."""
+        self._accepted[kind], self._usual = level, None
+
+    def _review_accepted(self, moment: Moment) -> None:
+        for kind, level in list(self._accepted.items()):
+            if 2 * _rate_of(kind, moment) >= _rate_of(kind, level):
+                self._accepted[kind] = level._replace(end=moment.end)
+            elif moment.end - level.end > ACCEPTED_SECONDS:
+                del self._accepted[kind]
+                self._usual = None
 
     def _volume_jumps(self, moment: Moment) -> bool:
         """It is high now, and on average over the short window too, so that a login is no jump."""
         least = self._thresholds.events_per_s
-        if (now := volume_of(moment.events_per_s, moment.log_bytes_per_s) or 0) < least:
+        if (now := _rate_of("volume", moment)) < least:
             return False
         usual = volume_of(self.usual.events_per_s, self.usual.log_bytes_per_s)
         if usual is None:
@@ -113,8 +141,7 @@ class Detector:
         window = merged(list(self._recent)[-SHORT_WINDOW:])
         if window.events is None and window.auditd != "running":
             return False  # the log grows fast because the daemon catches up
-        lately = volume_of(window.events_per_s, window.log_bytes_per_s) or 0
-        return min(now, lately) >= max(least, self._thresholds.factor * usual)
+        return min(now, _rate_of("volume", window)) >= max(least, self._thresholds.factor * usual)
 
     def _cpu_jumps(self, moment: Moment) -> bool:
         """It is high now, and beyond doubt over a short window or a long one."""
@@ -132,6 +159,9 @@ class Detector:
             for window in windows
         )
 
+    def _is_down(self, moment: Moment) -> bool:
+        return moment.auditd != "running" and self._had_daemon
+
     def _jumps(self, moment: Moment) -> set[TriggerKind]:
         """Each rule that is loaded is an event, and those reach the log a moment later."""
         loading = moment.rules_changed or self._rules_were_changing
@@ -139,23 +169,24 @@ class Detector:
         if loading:
             return set()
         self._recent.append(moment)
+        self._review_accepted(moment)
         found: set[TriggerKind] = set()
         if len(self._calm) >= LEAST_HISTORY:
             if self._volume_jumps(moment):
                 found.add("volume")
             if self._cpu_jumps(moment):
                 found.add("cpu")
-        if not found and moment.auditd != "stopped":
+        if not found and not self._is_down(moment):
             self._calm.append(moment)
             self._age_of_usual += 1
         return found
 
     def see(self, moment: Moment) -> set[TriggerKind]:
+        self._had_daemon |= moment.auditd != "absent"
         found = self._jumps(moment)
         if moment.lost:
             found.add("lost")
-        self._had_daemon |= moment.auditd != "absent"
-        if moment.auditd != "running" and self._had_daemon:
+        if self._is_down(moment):
             found.add("daemon")
         if moment.asleep_s or 0 < NEARLY_FULL * moment.backlog_limit <= moment.backlog:
             found.add("backlog")

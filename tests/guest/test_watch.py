@@ -94,6 +94,17 @@ def test_a_steady_twin_that_logs_a_lot_is_not_blamed_for_a_flood_that_ends_at_on
 
 
 @EVERYWHERE
+def test_replacing_a_watched_file_is_no_change_of_the_rules_and_a_reload_is(node):
+    node.check("touch /work/passwd; auditctl -w /work/passwd -p wa")
+    reload = "auditctl -W /work/passwd -p wa; auditctl -w /work/passwd -p wa"
+    script = f"""begin --after 2; touch /work/new; mv /work/new /work/passwd; sleep 5
+        ls {FOLDER} | wc -l; {reload}; sleep 8; finish"""
+    assert int(unattended(node, script)) == 0
+    (incident,) = incidents_in(node)
+    assert "were reloaded" in incident["summary"] and incident["cause"]["rule"] is None
+
+
+@EVERYWHERE
 def test_a_jump_in_cpu_share_that_logs_nothing_names_the_caller(node):
     unattended(node, f"begin --after 2; within {POD} {LOOP} getpid 1000 2; sleep 6; finish")
     (incident,) = incidents_in(node)

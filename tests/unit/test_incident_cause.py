@@ -1,14 +1,17 @@
 """Whom an incident's record names, and whom it must not."""
 
+from contextlib import closing
+
 import pytest
 
 from auditlens.analysis.incidents import sources
 from auditlens.analysis.incidents.account import account_of
 from auditlens.analysis.incidents.cause import no_evidence
-from auditlens.analysis.incidents.changes import Policy, difference, in_words
+from auditlens.analysis.incidents.changes import Policy, changers_in, difference, in_words
 from auditlens.analysis.profile.verdict import judge
 from auditlens.analysis.rules.host import RuleHost
 from auditlens.analysis.rules.ruleset import read_rules
+from auditlens.log.scanner import Scanner
 from support.incidents import Host
 from support.profiles import measured, process_row, rule_row
 
@@ -94,3 +97,41 @@ def test_a_change_in_words(tmp_path, order, settings, words):
     before = Policy(rules[:2], {"failure": 1})
     after = Policy([rules[n] for n in order], {"failure": 1, **settings})
     assert in_words(difference(before, after, 0, "x86_64")) == words
+
+
+def test_a_profile_of_an_earlier_smaller_flood_lends_no_pod_to_a_later_one():
+    evidence = {**no_evidence(), "sources": [source("-a later", 5000, 0)]}
+    evidence["cause"].update(rule="-a later", program="/bin/backup")
+    host = Host().goes(60).goes(30, events=500).goes(60, events=2500)
+    cause = account(host, profile_of({"first": 10_000}, 1000), evidence)["cause"]
+    assert (cause["program"], cause["comm"], cause["cgroup"]) == ("/bin/backup", None, None)
+
+
+def test_a_restart_that_cures_a_stall_is_not_its_cause():
+    profile = profile_of({"job": 9000}, 900)
+    profile["backlog"]["consumer"] = {"kind": "disk", "detail": ""}
+    host = Host().goes(60).goes(100, backlog=8193).goes(1, auditd="absent")
+    assert account(host, profile)["cause"]["consumer"] == "auditd waits for its disk"
+
+
+def test_each_changer_is_named_and_nobody_who_changed_nothing():
+    def event(serial, change, auid, exe):
+        stamp = f"msg=audit(1800000000.{serial:03}:{serial}):"
+        return (
+            f"type=CONFIG_CHANGE {stamp} auid={auid} ses=1 {change} res=1\n"
+            f"type=SYSCALL {stamp} arch=c000003e syscall=44 success=yes exit=1 items=0 pid=9"
+            f' auid={auid} uid=0 euid=0 comm="x" exe="{exe}" key=(null)\n'
+        )
+
+    log = (
+        event(1, "op=set audit_pid=7 old=0", 4294967295, "/sbin/auditd")
+        + event(2, "op=set audit_backlog_limit=8192 old=8192", 1000, "/sbin/auditctl")
+        + event(3, 'op=remove_rule key="k" list=4', 1001, "/tmp/other")
+        + event(4, "op=set audit_failure=0 old=1", 1002, "/sbin/auditctl")
+    )
+    with closing(Scanner()) as scanner:
+        scanner.feed(log.encode())
+        scanner.close_events()
+        notes = scanner.take_notes()
+    before, after = (Policy([], {"backlog_limit": 8192, "failure": n}) for n in (1, 0))
+    assert sorted(found["auid"] for found in changers_in(notes, before, after)) == [1001, 1002]

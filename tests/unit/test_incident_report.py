@@ -96,6 +96,7 @@ def test_names_stay_text_in_the_terminal_and_the_page(cli, tmp_path, with_boots)
     "damage",
     [
         {"started_at": "noon"},
+        {"started_at": "2027-01- 3T19:23:24Z"},
         {"started_at": "2027-1-1T3:0:0Z"},
         {"triggers": []},
         {"duration_s": 1e19},

@@ -103,3 +103,22 @@ def test_a_sleep_that_outlasts_its_stall_belongs_to_it():
 def test_longer_steps_lose_no_count_no_time_and_no_peak(counts, seconds):
     moments = [Moment(n / 2 + 0.5, 0.5, backlog=a, lost=b) for n, (a, b) in enumerate(counts)]
     assert merged(in_steps(moments, seconds)) == merged(moments)
+
+
+def test_bursts_that_keep_coming_become_usual_and_hide_no_greater_flood():
+    host = Host().goes(60)
+    for _ in range(150):
+        host.goes(2, events=500).goes(6)
+    assert host.seen == [(["volume"], "new level")]
+    assert host.goes(3, events=10_000).goes(400).seen[1:] == [(["volume"], "over")]
+    assert len(host.goes(3, events=500).seen) == 3  # the bursts have been gone for long enough
+
+
+def test_the_return_of_the_daemon_is_no_flood_where_only_bytes_are_known():
+    host = Host(events=None, log_bytes=150_000).goes(60).goes(400, auditd="absent", log_bytes=0)
+    assert host.goes(60).seen == [(["daemon"], "over")]
+
+
+def test_a_second_stall_is_not_taken_for_a_late_wake_up():
+    host = Host().goes(60).goes(3, backlog=8193).goes(30).goes(0.5, backlog=3000, asleep_s=40.0)
+    assert len(host.seen) == 2

@@ -115,6 +115,8 @@ def _limits(watcher: Watcher) -> Iterator[str]:
         yield "no log that auditd writes was found, so no program or path can be named"
     if not pulse.reads_memory:
         yield f"the kernel's memory cannot be read, so it is asked every {pulse.asking_s:.0f} s"
+    if obstacle := watcher.obstacle_to_writing():
+        yield f"a rule logs the writing of a record, so none is written while {obstacle}"
     if own := pulse.own_footprint_in_words():
         yield f"watching writes audit records here{own}"
 

@@ -134,12 +134,15 @@ def attaching() -> Work:
 
 
 def saving(folder: str) -> Work:
-    """A file is written and renamed, and older ones are deleted. glibc picks among these calls."""
-    known = syscalls.numbers(platform.machine())
-    names = ("openat", "rename", "renameat", "unlink", "unlinkat", "mkdir", "mkdirat", "fchownat")
+    """A file is written and renamed, and an older one is deleted."""
+    has_old_calls = "rename" in syscalls.numbers(platform.machine())  # glibc prefers them
+    names = ("rename", "unlink", "mkdir") if has_old_calls else ("renameat", "unlinkat", "mkdirat")
     path = os.path.join(os.path.abspath(folder), "any.json")
-    changing = Work(tuple(Calls(name, 2, path, "wa") for name in names if name in known))
-    return changing + reading(folder) + plain_calls(write=2, fsync=1, getdents64=2, newfstatat=250)
+    changing = Work(tuple(Calls(name, 2, path, "wa") for name in ("openat", *names)))
+    if "SUDO_UID" in os.environ:
+        changing += Work((Calls("lchown" if has_old_calls else "fchownat", 2, path, "a"),))
+    rest = plain_calls(write=2, fsync=4, getdents64=4, newfstatat=500)
+    return changing + reading(folder, 4) + rest
 
 
 def bpf() -> Work:

@@ -8,6 +8,7 @@ this process from exiting. So a child process sends, and this one receives the a
 """
 
 import _socket
+import _thread
 import errno
 import itertools
 import os
@@ -58,6 +59,19 @@ def _send_from_child(link: _socket.socket, message: bytes) -> int:
         os._exit(status)
 
 
+def _send_from_thread(link: _socket.socket, message: bytes) -> int:
+    """Returns 0, since there is no child."""
+
+    def send() -> None:
+        try:  # noqa: SIM105 (contextlib would be another import)
+            link.sendto(message, (0, 0))
+        except OSError:
+            pass  # the receiver gives up in its own time
+
+    _thread.start_new_thread(send, ())
+    return 0
+
+
 def _exit_status(sender: int) -> int:
     """0 unless the sender has ended, and failed."""
     if sender not in _senders:
@@ -98,13 +112,14 @@ def _new_port() -> int:
     return _LOWEST_PORT + next(_serials) % _LOWEST_PORT
 
 
-def _exchange(request: int) -> list[bytes]:
+def _exchange(request: int, from_thread: bool = False) -> list[bytes]:
     link = _socket.socket(_socket.AF_NETLINK, _socket.SOCK_RAW, NETLINK_AUDIT)
     try:
         link.setsockopt(_socket.SOL_SOCKET, _socket.SO_RCVBUF, _RECEIVE_BUFFER)
         link.setsockopt(_socket.SOL_SOCKET, _socket.SO_RCVTIMEO, _HALF_A_SECOND)
         link.bind((_new_port(), 0))
-        sender = _send_from_child(link, HEADER.pack(HEADER.size, request, NLM_F_REQUEST, 0, 0))
+        send = _send_from_thread if from_thread else _send_from_child
+        sender = send(link, HEADER.pack(HEADER.size, request, NLM_F_REQUEST, 0, 0))
         bodies: list[bytes] = []
         while True:
             message = _receive(link, sender)
@@ -122,23 +137,26 @@ def _exchange(request: int) -> list[bytes]:
         link.close()
 
 
-def ask(request: int) -> list[bytes]:
+def ask(request: int, from_thread: bool = False) -> list[bytes]:
     """The bodies of the kernel's answer.
 
     If this process is held up for a tenth of a second, the kernel drops part of a long answer and
     reports ENOBUFS. Then the whole request is made again, as it is if our port was taken.
+
+    A thread costs a tenth of what a child does, but can delay this process's exit by a minute. That
+    suits a process that stays on and asks often, for as long as the backlog is calm.
     """
     senders_asleep()
     for _ in range(ATTEMPTS - 1):
         try:
-            return _exchange(request)
+            return _exchange(request, from_thread)
         except OSError as error:
             if error.errno not in (errno.ENOBUFS, errno.EADDRINUSE):
                 raise
-    return _exchange(request)
+    return _exchange(request, from_thread)
 
 
-def read_status() -> dict[str, int]:
+def read_status(from_thread: bool = False) -> dict[str, int]:
     """What `auditctl -s` shows. Older kernels lack the last fields."""
-    values = memoryview(ask(AUDIT_GET)[0]).cast("I")
+    values = memoryview(ask(AUDIT_GET, from_thread)[0]).cast("I")
     return dict(zip(STATUS_FIELDS, values[1:]))

@@ -94,16 +94,21 @@ class StatusReader:
     def reads_memory(self) -> bool:
         return self._variables is not None
 
+    def doubt_the_daemon(self) -> None:
+        """The next reading asks for its pid, since a new daemon's note can have the old address."""
+        if self._variables:
+            self._status = {**self._status, _DAEMON: -1}
+
     def close(self) -> None:
         if self._variables:
             self._variables.memory.close()
             self._variables = None
 
-    def read(self, *, last: bool = False) -> dict[str, int]:
+    def read(self, *, last: bool = False, from_thread: bool = False) -> dict[str, int]:
         """The previous status stands if the kernel holds too many senders, unless this is last."""
         values = self._variables.read() if self._variables else {}
         new_daemon = values.get(_DAEMON) != self._status.get(_DAEMON)
         if new_daemon or (not values and (last or requests.senders_asleep() < MOST_SENDERS_ASLEEP)):
-            values.update(requests.read_status())
+            values.update(requests.read_status(from_thread))
         self._status = {**self._status, **values}
         return self._status

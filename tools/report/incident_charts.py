@@ -47,12 +47,12 @@ def overview(incidents: Sequence[Incident]) -> str:
 
 
 def _draw(axes: Any, title: str, values: Sequence[float | None], edges: Sequence[float]) -> None:
-    known = [math.nan if value is None else value for value in values]
+    known = [math.nan if value is None else float(value) for value in values]
     if values:
         axes.stairs(known, edges, baseline=None, color=BLUE, linewidth=1.4)
     measured = any(value is not None for value in values)
     axes.set_title(title if measured else f"{title}: not measured", loc="left", fontsize=9)
-    axes.set_ylim(0, 1.08 * max([1, *filter(None, values)]))
+    axes.set_ylim(0, 1.08 * max([1.0, *map(float, filter(None, values))]))
     axes.set_xlabel("seconds from the start")
 
 

@@ -73,7 +73,7 @@ class DaemonLog:
     def growth(self) -> list[Growth]:
         """Since the last call, oldest first."""
         found: list[Growth] = []
-        with suppress(FileNotFoundError):
+        with suppress(OSError):  # the oldest file has been reached, or the disk has failed
             for path in self._names():
                 file = os.stat(path)
                 known = file.st_ino == self._inode

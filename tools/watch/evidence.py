@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import platform
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 
 from auditlens.analysis.incident_schema import Cause, Changer
 from auditlens.analysis.incidents import sources
 from auditlens.analysis.incidents.cause import LOGGING, Evidence, no_cause
+from auditlens.analysis.incidents.changes import changers_in
 from auditlens.analysis.incidents.course import Course
-from auditlens.analysis.incidents.moments import Moment
+from auditlens.analysis.incidents.moments import merged
 from auditlens.analysis.incidents.sources import Group
 from auditlens.analysis.incidents.triggers import SHORT_WINDOW
-from auditlens.analysis.logs.notes import Notes
 from auditlens.analysis.logs.origins import Origins
-from auditlens.analysis.rules.model import UNSET, Rule
+from auditlens.analysis.rules.model import Rule
 from auditlens.gate import Gate, work
 from auditlens.host import tasks
 from auditlens.host.owners import Owners
@@ -27,7 +27,6 @@ MOMENTS_BEFORE = 120  # with which the incident is compared
 SLICES_BEFORE, SLICES_DURING = 16, 32
 SOURCES_KEPT, CHANGERS_KEPT, PIDS_TRIED = 10, 5, 16
 CHANGE_BYTES = 1 << 20  # of the log, which hold the records of a change
-LATEST_NOTICE_SECONDS = 3.0  # from a change to the moment that it counts for
 NEW_SOURCE = 0.1  # its earlier rate is at most this share of its present one
 
 
@@ -53,24 +52,23 @@ class _Reader:
             moments[-1].log_position,
         )
 
-    def _groups(self, start: float, end: float, last: int, slices: int) -> list[Group] | None:
-        """Of the events of that time, which lie in the log before `last`. None if they are gone."""
-        first = self._position(start)
-        parts = self._log.written(first, last)
-        tally = tally_of(self._log, parts, slices, self._ms(start), self._ms(end))
+    def _groups(
+        self, first: int, last: int, seconds: float, slices: int, times_ms: Sequence[int] = ()
+    ) -> list[Group] | None:
+        """Of the events between two positions in the log. None if rotation has deleted them."""
+        tally = tally_of(self._log, self._log.written(first, last), slices, *times_ms)
         if last > first and not tally.bytes:
             return None
-        weight = (last - first) / max(tally.bytes, 1) / (end - start)
+        weight = (last - first) / max(tally.bytes, 1) / seconds
         return sources.groups_in(tally.kinds, self._origins, weight, platform.machine())
 
     def before(self) -> dict[str, float] | None:
         """The last moments are left out, since a jump begins in them."""
-        moments: list[Moment] = self._course.before[-MOMENTS_BEFORE:-SHORT_WINDOW]
-        if not moments:
+        if not (moments := self._course.before[-MOMENTS_BEFORE:-SHORT_WINDOW]):
             return None
-        groups = self._groups(
-            moments[0].start, moments[-1].end, moments[-1].log_position, SLICES_BEFORE
-        )
+        whole = merged(moments)
+        first = whole.log_position - (whole.log_bytes or 0)
+        groups = self._groups(first, whole.log_position, whole.seconds, SLICES_BEFORE)
         if groups is None:
             return None
         return {sources.name_of(source): source["per_s"] for source, _ in groups}
@@ -84,23 +82,20 @@ class _Reader:
             return []
         start, end = min(span.start for span in spans), max(span.total.end for span in spans)
         self._log.growth()
-        return self._groups(start, end, self._log.grown, SLICES_DURING) or []
+        first, times = self._position(start), (self._ms(start), self._ms(end))
+        return self._groups(first, self._log.grown, end - start, SLICES_DURING, times) or []
 
-    def changers(self) -> list[Changer]:
-        found: list[Changer] = []
+    def changers(self, notice_s: float) -> Iterator[Changer]:
+        """A change may have been made up to `notice_s` before the moment that it counts for."""
         for change in self._course.changes:
-            notes, since = Notes(), change.at - LATEST_NOTICE_SECONDS
+            since = change.at - notice_s
             first = self._position(since)
-            with closing(Scanner(self._ms(since))) as scanner:
+            with closing(Scanner(self._ms(since), self._ms(change.until) + 1)) as scanner:
                 for part in self._log.written(first, first + CHANGE_BYTES):
                     scanner.feed(self._log.read(part, part.start, part.end - part.start))
                     scanner.end_file()
                 scanner.close_events()
-                notes.take(scanner.take_notes())
-            for made in notes.changes:
-                auid = None if made.auid == UNSET else made.auid
-                found.append({"program": made.exe or None, "auid": auid})
-        return found
+                yield from changers_in(scanner.take_notes(), change.before, change.after)
 
     def cause(self, groups: Sequence[Group]) -> Cause:
         cause = no_cause()
@@ -123,7 +118,9 @@ class _Reader:
         return paths.pop() if len(paths) == 1 else None
 
 
-def read_evidence(course: Course, log: DaemonLog, gate: Gate, earlier: Evidence) -> Evidence:
+def read_evidence(
+    course: Course, log: DaemonLog, gate: Gate, earlier: Evidence, notice_s: float
+) -> Evidence:
     """What an `earlier` reading found stands, where the log or the processes no longer show it."""
     reader, evidence = _Reader(course, log, gate), earlier.copy()
     evidence["gap"] = None
@@ -137,7 +134,7 @@ def read_evidence(course: Course, log: DaemonLog, gate: Gate, earlier: Evidence)
         if not cause["cgroup"] and cause["program"] == earlier["cause"]["program"]:
             cause["cgroup"], cause["owner"] = earlier["cause"]["cgroup"], earlier["cause"]["owner"]
     changers = list(earlier["changed_by"])
-    for changer in reader.changers():
+    for changer in reader.changers(notice_s):
         if changer not in changers:
             changers.append(changer)
     evidence["changed_by"] = changers[:CHANGERS_KEPT]

@@ -16,16 +16,19 @@ from auditlens.analysis.incidents.moments import Moment
 from auditlens.analysis.terms import DaemonState
 from auditlens.gate import READINGS, Gate, work
 from auditlens.host import checks
+from auditlens.host.requests import STATUS_FIELDS, senders_asleep
 from auditlens.host.status import EVENTS, StatusReader
 from auditlens.top.backlog import CLOCK_MONOTONIC_COARSE
 from auditlens.top.daemon_log import DaemonLog, log_of
 from auditlens.watch.rule_follower import RuleFollower
 from auditlens.watch.share import ShareSampler
 
-# Seconds between netlink requests, each of which takes a child process.
+# Seconds between netlink requests.
 ASKING_SECONDS = 1.9  # where the kernel's memory cannot be read
 LOGGED_ASKING_SECONDS = 10.0  # the same, where a rule logs them
+SECONDS_PER_RULE = 0.02  # a longer list is listed less often there
 LISTING_SECONDS = 30.0  # for the changes that leave no trace in that memory or in the log
+UNLOGGED_MOMENTS = 10  # after which the log is looked for again
 LOOKS_FOR_THE_LOG = 10  # a new daemon opens its log a moment after the kernel has heard of it
 
 
@@ -68,7 +71,7 @@ class Pulse:
         self._reader.use_memory()
         self._follower = self._held.enter_context(closing(RuleFollower(gate.rules)))
         self.status = self._reader.read()
-        self._readings = deque([self.status], maxlen=READINGS)
+        self._readings = deque(gate.state.readings, maxlen=READINGS)
         self.policy = self.steady_policy = Policy(gate.rules, settings_in(self.status))
         self._was_changing = False
         self._daemon = _Daemon(self.status["pid"])
@@ -79,7 +82,8 @@ class Pulse:
         self._sampler = self._open_sampler()
         self._weigh_our_calls()
         self._last = self._asked = self._listed = time.monotonic()
-        self._log_at_listing = 0
+        self._log_at_listing = self._log_at_asking = 0
+        self._unlogged = 0  # moments in a row that had events, and added nothing to the log
 
     def _open_sampler(self) -> ShareSampler | None:
         try:
@@ -119,6 +123,15 @@ class Pulse:
         """The time between two netlink requests, where the kernel's memory cannot be read."""
         return LOGGED_ASKING_SECONDS if self.asking_footprint.records else ASKING_SECONDS
 
+    @property
+    def _listing_s(self) -> float:
+        return max(self.asking_s, SECONDS_PER_RULE * len(self.policy.rules))
+
+    @property
+    def notice_s(self) -> float:
+        """How long a change of the rules can go unnoticed, beyond the moment in which it is."""
+        return 0.1 if self.reads_memory else self._listing_s + 1
+
     def own_footprint_in_words(self) -> str:
         """Empty if watching a quiet host logs nothing."""
         footprints = [self.tick_footprint, *([] if self.reads_memory else [self.asking_footprint])]
@@ -138,28 +151,47 @@ class Pulse:
                     self.log = DaemonLog(path)
                     self.log.grown = grown
 
+    @property
+    def _is_calm(self) -> bool:
+        state = self._gate.state
+        return state is not None and not state.in_trouble and not senders_asleep()
+
+    def _must_not_ask(self) -> bool:
+        """A rule logs each request, and nothing takes the records. A growing log ends that."""
+        state = self._gate.state
+        if not (state and self.asking_footprint.records):
+            return False
+        log_is_still = self.log is not None and self.log.grown == self._log_at_asking
+        return state.daemon == "stopped" or (
+            state.daemon == "absent" and state.panics and log_is_still
+        )
+
     def _read_status(self, now: float, urgent: bool) -> dict[str, int]:
         due = now - self._asked >= self.asking_s or (urgent and not self.asking_footprint.records)
+        if due := due and not self._must_not_ask():
+            self._asked, self._log_at_asking = now, self.log.grown if self.log else 0
+            if self.status["pid"] and self._gate.state and self._gate.state.daemon == "absent":
+                self._reader.doubt_the_daemon()
         if self._reader.reads_memory or due:
-            self._asked = now
             with suppress(OSError):  # the last status stands until the kernel answers again
-                return self._reader.read()
+                return self._reader.read(from_thread=self._is_calm)
         return self.status
 
     def _listing_is_due(self, now: float) -> bool:
         """A change writes a record, so while the log does not grow, one is unlikely."""
-        logged = bool(self.asking_footprint.records)
+        if self._must_not_ask():
+            return False
         if self._follower.sees_traces:
-            return not logged and now - self._listed >= LISTING_SECONDS
+            return not self.asking_footprint.records and now - self._listed >= LISTING_SECONDS
         log_is_still = self.log and self.log.grown == self._log_at_listing
         if log_is_still and self._daemon.state() == "running":
             return now - self._listed >= LISTING_SECONDS
-        return self._was_changing or now - self._listed >= self.asking_s
+        return self._was_changing or now - self._listed >= self._listing_s
 
     def _policy_changed(self, now: float) -> bool:
         if listing := self._listing_is_due(now):
             self._listed, self._log_at_listing = now, self.log.grown if self.log else 0
-        changed = self._follower.changed(listing)
+        changed = self._follower.changed(listing, self._is_calm)
         settings = settings_in(self.status)
         changed |= settings != self.policy.settings
         if not self._was_changing:
@@ -177,6 +209,12 @@ class Pulse:
             self._find_log()
         return self._daemon.state()
 
+    def _notice_a_new_log(self, events: int | None, written: int | None) -> None:
+        """SIGHUP can give the daemon another file."""
+        self._unlogged = 0 if written else self._unlogged + bool(events)
+        if events and self._unlogged == UNLOGGED_MOMENTS:
+            self._looks_left = 1
+
     def take(self, own_pids: Container[int], urgent: bool) -> Moment:
         """What has happened since the last call. `urgent` is for when an incident is open."""
         now, before = time.monotonic(), self.status
@@ -186,11 +224,15 @@ class Pulse:
         written = sum(part.end - part.start for part in self.log.growth()) if self.log else None
         busy, in_audit = self._sampler.take(status["pid"], own_pids) if self._sampler else (0, 0)
         changed = self._policy_changed(now)
-        self._readings.append(status)
+        self._readings.append({name: status[name] for name in STATUS_FIELDS if name in status})
         state = AuditState(list(self._readings), daemon, self._holds_records)
         self._gate.follow(state, self._follower.rules)
         if changed:
             self._weigh_our_calls()
+        events = (status[EVENTS] - before[EVENTS]) % (1 << 32) if EVENTS in status else None
+        if daemon == "running":
+            self._notice_a_new_log(events, written)
+        senders_asleep()  # which waits for those that have ended
         tick_s = time.clock_getres(CLOCK_MONOTONIC_COARSE)
         return Moment(
             end=now,
@@ -200,7 +242,7 @@ class Pulse:
             longest_sleep_s=status.get("backlog_wait_time", 0) * tick_s,
             lost=_grown(before, status, "lost"),
             asleep_s=_grown(before, status, WAITED) * tick_s if WAITED in status else None,
-            events=(status[EVENTS] - before[EVENTS]) % (1 << 32) if EVENTS in status else None,
+            events=events,
             log_bytes=written,
             log_position=self.log.grown if self.log else 0,
             busy_samples=busy,

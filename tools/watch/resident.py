@@ -6,16 +6,17 @@ from contextlib import ExitStack
 from functools import cached_property
 
 from auditlens.analysis.errors import AuditlensError
-from auditlens.analysis.gate.decision import Way, Wish
+from auditlens.analysis.gate.decision import SMALLEST_BACKLOG, Way, Wish, lack_of_room
 from auditlens.analysis.gate.footprint import excludes_bpf_records
 from auditlens.analysis.incidents.changes import Policy
 from auditlens.gate import Gate, work
-from auditlens.host import checks, probing
+from auditlens.host import checks, facts, probing
 from auditlens.probes.backends import Backend, choose_backend
 from auditlens.probes.checked import Heads
 from auditlens.probes.entries import ListReader
 from auditlens.probes.heads import find_heads
-from auditlens.top.programs import load_programs
+from auditlens.probes.perf_events import open_timer
+from auditlens.top.programs import Programs, load_programs
 from auditlens.top.with_bpf import Loaded
 from auditlens.watch.options import WatchOptions
 
@@ -38,6 +39,13 @@ class _ResidentReader(ListReader):
         return self._found
 
 
+def _attach_once(programs: Programs) -> None:
+    """The first time that libbpf attaches to a timer, it loads a program to test the kernel."""
+    timer = open_timer(facts.online_cpu_numbers()[0], 1)
+    with programs.attached("sample", perf_event=timer):
+        pass
+
+
 class Resident:
     def __init__(self, gate: Gate, options: WatchOptions) -> None:
         self._gate, self._held = gate, ExitStack()
@@ -48,7 +56,7 @@ class Resident:
         if choice.way is Way.BPF:
             try:
                 self._load(options)
-            except AuditlensError as error:
+            except (AuditlensError, OSError) as error:
                 if options.btf:  # the user's own file is at fault
                     raise
                 self.reason = f"BPF does not work here: {error}"
@@ -60,6 +68,7 @@ class Resident:
             loaded = Loaded(reader, *load_programs("auto", self._gate.rules, options.btf))
             stack.enter_context(loaded.programs)
             stack.enter_context(self._gate.unloading_afterwards())
+            _attach_once(loaded.programs)
             self.loaded, self._held = loaded, stack.pop_all()
 
     def close(self) -> None:
@@ -76,6 +85,9 @@ class Resident:
             return False
         if gate.state.in_trouble or policy is self._harmless_under:
             return False
+        too_small = 0 < gate.state.status["backlog_limit"] < 2 * SMALLEST_BACKLOG
+        if too_small or lack_of_room(gate.state, SMALLEST_BACKLOG):
+            return False  # unloading now would itself be the panic
         if excludes_bpf_records(policy.rules):
             self._harmless_under = policy
             return False

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.rules.model import LISTS, Rule, decode_rule
-from auditlens.host import netlink, requests, symbols
+from auditlens.host import requests, symbols
 from auditlens.host.kcore import KernelMemory
 from auditlens.host.status import MOST_SENDERS_ASLEEP
 
@@ -24,7 +24,7 @@ _TRACES = {
 class RuleFollower:
     def __init__(self, rules: list[Rule]) -> None:
         self.rules = rules
-        self._data: list[bytes] | None = None
+        self._digest: int | None = None  # of the last listing, to spare decoding the same again
         self._memory: KernelMemory | None = None
         known = symbols.audit_symbols()
         self._places = [(known[name], size) for name, size in _TRACES.items() if known.get(name)]
@@ -46,18 +46,19 @@ class RuleFollower:
         memory = self._memory
         return [memory.read(*place) for place in self._places] if memory else []
 
-    def changed(self, list_anyway: bool) -> bool:
+    def changed(self, list_anyway: bool, from_thread: bool) -> bool:
         """Since the last call. In a stall, the listing may have to wait for a later one."""
         before, self._traces = self._traces, self._read_traces()
-        changed = self._traces != before
-        self._listing_owed |= changed or list_anyway
+        # The lists' ends also move when a watched file is replaced, so they only prompt a listing.
+        changed = self._traces[:-1] != before[:-1]
+        self._listing_owed |= self._traces != before or list_anyway
         if not self._listing_owed or requests.senders_asleep() >= MOST_SENDERS_ASLEEP:
             return changed
         with suppress(OSError):
-            data = netlink.read_rule_data()
+            data = requests.ask(requests.AUDIT_LIST_RULES, from_thread)
             self._listing_owed = False
-            if data != self._data:
-                self._data, rules = data, [decode_rule(body) for body in data]
+            if (digest := hash(tuple(data))) != self._digest:
+                self._digest, rules = digest, [decode_rule(body) for body in data]
                 if rules != self.rules:
                     self.rules, changed = rules, True
         return changed

@@ -52,12 +52,22 @@ def _make_room(others: list[_Stored], keep: int, most_bytes: int) -> None:
         count, size = count - 1, size - oldest.size
 
 
+def _sync(folder: Path) -> None:
+    """Or else a panic could leave the record under the hidden name of its draft."""
+    fd = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)
+
+
 def put(record: Record, options: WatchOptions) -> Path:
     """In place of any earlier record of the same incident, whose trigger may have been another."""
     folder, incident = Path(options.folder), record["incident"]
     prefix = f"incident-{store.host_in_names(record)}"
     path = folder / f"{prefix}-{incident['id']}-{incident['trigger']}.json"
     store.save(record, str(path))
+    _sync(folder)
     others = []
     for stored in _stored(folder, prefix):
         if stored.id != incident["id"]:

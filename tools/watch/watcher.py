@@ -57,7 +57,7 @@ class Watcher:
                 lambda: capture(gate, self.resident, self.options, self._ended),
                 lambda case: writing.write(case, self.blank, self.pulse, gate, self.options),
                 lambda: self.obstacle_to(work.forking()),
-                lambda: self.obstacle_to(work.forking() + work.saving(self.options.folder)),
+                self.obstacle_to_writing,
                 self._tell,
             )
         )
@@ -78,7 +78,13 @@ class Watcher:
         assert state
         if not (state.panics or state.daemon == "stopped"):
             return None
-        return lack_of_room(state, self.gate.footprint(planned).records)
+        records = self.gate.footprint(planned).records
+        if records and state.under_pressure:
+            return "the backlog is under pressure, and a rule would log this"
+        return lack_of_room(state, records)
+
+    def obstacle_to_writing(self) -> str | None:
+        return self.obstacle_to(work.forking() + work.saving(self.options.folder))
 
     def _pause(self) -> float:
         state = self.gate.state
@@ -104,18 +110,28 @@ class Watcher:
             self._tell(self.resident.reason)
         return moment
 
-    def run(self, seconds: float, on_tick: Callable[[Moment], None] | None = None) -> None:
-        """For so long, or until it is ended. Then what is still open is written."""
-        end = time.monotonic() + seconds
-        while not self._ended() and time.monotonic() < end:
-            time.sleep(self._pause())
-            moment = self.tick()
-            if on_tick:
-                on_tick(moment)
+    def _write_what_is_open(self) -> None:
         self.tracker.interrupt()
+        self._casework.retry_now()
         start = time.monotonic()
         while self._casework.busy and (now := time.monotonic()) < start + WRITING_GRACE:
             if now >= start + CAPTURE_GRACE:
-                self._casework.abandon_capture()
+                self._casework.abandon_capture("the recorder ended before the profile did")
             self._casework.step(now)
-            time.sleep(GRACE_GAP)
+            if self._casework.pids:
+                time.sleep(GRACE_GAP)
+            elif self._casework.busy:
+                time.sleep(self._pause())
+                self.pulse.take((), urgent=False)  # the gate may have room again
+
+    def run(self, seconds: float, on_tick: Callable[[Moment], None] | None = None) -> None:
+        """For so long, or until it is ended."""
+        end = time.monotonic() + seconds
+        try:
+            while not self._ended() and time.monotonic() < end:
+                time.sleep(self._pause())
+                moment = self.tick()
+                if on_tick:
+                    on_tick(moment)
+        finally:
+            self._write_what_is_open()

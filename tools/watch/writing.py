@@ -33,6 +33,7 @@ class Case:
     course: Course
     evidence: Evidence = field(default_factory=no_evidence)
     evidence_is_final: bool = False
+    is_on_disk: bool = False
     profile: Profile | None = None
     why_no_profile: str = "the profile had not finished when this was written"
 
@@ -52,9 +53,9 @@ def _evidence(case: Case, pulse: Pulse, gate: Gate) -> Evidence:
             raise AuditlensError("no log that auditd writes was found")
         if refusal := gate.refusal(work.reading(pulse.log.path, 8)):
             raise AuditlensError(f"the log was not opened: {refusal}")
-        return read_evidence(case.course, pulse.log, gate, case.evidence)
+        return read_evidence(case.course, pulse.log, gate, case.evidence, pulse.notice_s)
     except (AuditlensError, OSError) as error:
-        return case.evidence if case.evidence["sources"] else no_evidence(str(error))
+        return {**case.evidence, "gap": None if case.evidence["sources"] else str(error)}
 
 
 def _add_place(cause: Cause, course: Course, gate: Gate, rule_files: str) -> None:
@@ -82,13 +83,18 @@ def _record(blank: Record, incident: Incident, profile: Profile | None, gate: Ga
 
 
 def write(case: Case, blank: Record, pulse: Pulse, gate: Gate, options: WatchOptions) -> Written:
-    evidence, course = _evidence(case, pulse, gate), case.course
-    why_no_profile = "" if case.profile else case.why_no_profile
-    incident = account_of(course, evidence, case.profile, why_no_profile, platform.machine())
-    _add_place(incident["cause"], course, gate, options.rule_files)
-    incident["not_measured"].update(pulse.gaps)
-    record = _record(blank, incident, case.profile, gate)
-    if why_no_profile:
-        record["not_measured"]["profile"] = why_no_profile
-    path = shelf.put(record, options)
-    return {"path": str(path), "summary": incident["summary"], "evidence": evidence}
+    course, why_no_profile = case.course, "" if case.profile else case.why_no_profile
+
+    def put(evidence: Evidence) -> Written:
+        incident = account_of(course, evidence, case.profile, why_no_profile, platform.machine())
+        _add_place(incident["cause"], course, gate, options.rule_files)
+        incident["not_measured"].update(pulse.gaps)
+        record = _record(blank, incident, case.profile, gate)
+        if why_no_profile:
+            record["not_measured"]["profile"] = why_no_profile
+        path = shelf.put(record, options)
+        return {"path": str(path), "summary": incident["summary"], "evidence": evidence}
+
+    if not case.is_on_disk:  # the log's disk may hang, or the host may panic meanwhile
+        put(no_evidence("the log had not been read when this was written"))
+    return put(_evidence(case, pulse, gate))
