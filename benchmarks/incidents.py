@@ -55,8 +55,10 @@ push() {{ auditctl {PUSHED_RULE}; sleep $1; auditctl -d {PUSHED_RULE.removeprefi
 
 def make_node(guest: Guest) -> None:
     """The guest runs auditd already."""
-    with tempfile.TemporaryDirectory() as folder:
-        guest.put("/usr/local/bin/churner", compiled(JOBS / "churner.c", Path(folder)).read_bytes())
+    if guest.run("test -x /usr/local/bin/churner").status:  # the serial port is slow
+        with tempfile.TemporaryDirectory() as folder:
+            program = compiled(JOBS / "churner.c", Path(folder)).read_bytes()
+        guest.put("/usr/local/bin/churner", program)
     guest.check(_NODE)
     guest.put(RULE_FILE, RULES.encode())
     replace_rules(guest, RULES)

@@ -26,7 +26,7 @@ HOSTS = {
     "-f 1": ("", ""),
     "-f 2": ("auditctl -f 2 >/dev/null", ""),
     "no /proc/kcore": ('launcher="/usr/bin/setpriv --bounding-set -sys_rawio"', ""),
-    "--listen --top 5": ("ip link set lo up; export PYTHONPATH=/work", "--listen --top 5"),
+    "--listen --top 5": ("ip link set lo up; export PYTHONPATH=/opt:/work", "--listen --top 5"),
 }
 REAL_RULES = ("cis-stig-rhel9-large.rules", "neo23x0-audit.rules")
 

@@ -185,7 +185,7 @@ def test_the_metrics_leave_no_gap_and_point_at_the_incident(node):
         tar.add(prometheus_client.__path__[0], "prometheus_client", filter=python)
     node.check("tar xzf - -C /work", archive.getvalue())
     scrape = "busybox wget -qO- http://127.0.0.1:9877/metrics"
-    script = f"""ip link set lo up; export PYTHONPATH=/work; begin --listen --top 1 --after 2
+    script = f"""ip link set lo up; export PYTHONPATH=/opt:/work; begin --listen --top 1 --after 2
         end_steady; sleep 2; {scrape} >/work/before; wc -c <{AUDIT_LOG}
         flood 1; sleep 20; {scrape} >/work/after; wc -c <{AUDIT_LOG}; finish"""
     first_size, last_size = map(int, unattended(node, script).split())

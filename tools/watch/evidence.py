@@ -101,7 +101,12 @@ class _Reader:
         cause = no_cause()
         named = sources.leaders([source for source, _ in groups])
         cause["rule"], cause["key"], cause["program"], cause["path"] = named
-        leading = [group for group in groups if group.source["program"] == named.program]
+        leading = [
+            group
+            for group in groups
+            if group.source["program"] == named.program
+            and named.rule in (None, group.source["rule"])
+        ]
         if named.program and (path := self._cgroup_of(leading)):
             owners = Owners(lambda file: not self._gate.refusal(work.reading(file)))
             cause["cgroup"], cause["owner"] = path, owners.owner_of(path)
