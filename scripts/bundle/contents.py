@@ -33,7 +33,7 @@ _UNUSED_MODULES = (
 _UNUSED_EXTENSIONS = (
     *("_test*", "_ctypes_test*", "xx*", "_xx*", "_curses*", "_tkinter*", "_sqlite3*", "readline*"),
     *("_crypt*", "nis*", "spwd*", "_uuid*", "*audio*", "_dbm*", "_gdbm*"),
-    "_hashlib*",  # without it hashlib uses Python's own code, and OpenSSL stays out of memory
+    *("_hashlib*", "_ssl*"),  # hashlib then uses Python's own code; for ssl, see no_tls.py
 )
 # rich depends on these, for parts of it that auditlens does not use.
 _UNUSED_LIBRARIES = ("pygments", "markdown_it", "mdurl")
@@ -78,6 +78,7 @@ def _add_python(runtime: Runtime, lib: Path, licences: Path) -> None:
         (standard / "lib-dynload", _UNUSED_EXTENSIONS),
     ):
         shutil.copytree(folder, lib, ignore=shutil.ignore_patterns(*unused), dirs_exist_ok=True)
+    shutil.copy(Path(__file__).with_name("no_tls.py"), lib / "ssl.py")
     taken = [standard / "os.py"]
     wanted = [LIBPYTHON]
     wanted += [name for file in elf.native_files(lib) for name in elf.needed_libraries(file)]

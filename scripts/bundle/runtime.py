@@ -88,7 +88,7 @@ def require_micromamba() -> str:
 
 
 def fetch_runtime(prefix: Path) -> Runtime:
-    """Paths that are compiled into a library, such as that of OpenSSL's settings, become HOME."""
+    """Paths that are compiled into its files become HOME, and so never name a user's folder."""
     run_tool(
         [
             *(require_micromamba(), "create", "--yes", "--quiet", "--always-copy", "--no-pyc"),

@@ -27,7 +27,8 @@ RECORDS, INCIDENTS = "/var/lib/auditlens", "/var/lib/auditlens/incidents"
 WRITABLE = ("/tmp", "/var/tmp", "/home", "/root", "/dev/shm")
 AS_USER = "setpriv --reuid 1000 --regid 1000 --clear-groups env HOME=/home/user"
 UNITS = "auditlens-record.timer auditlens-record auditlens-watch auditlens-export"
-MOST_RSS_KB = 30_000
+SCRAPE = r"bash -c 'exec 3<>/dev/tcp/127.0.0.1/9877; echo -e GET / HTTP/1.0\\n >&3; cat <&3'"
+MOST_RSS_KB = 30_000_000 // 1024
 # On Debian, rpm's own database is empty. This declares what any host with glibc 2.28 has.
 BASE_SPEC = """Name: base\nVersion: 1\nRelease: 1\nSummary: base\nLicense: none
 Provides: /bin/sh, libc.so.6(GLIBC_2.28)(64bit)\n%description\n%files\n"""
@@ -92,7 +93,7 @@ def run(*words, **options):
     return subprocess.run(words, capture_output=True, text=True, **options)
 
 
-def machine(folder, dist, **more):
+def machine(folder, dist, kernel="6.1", **more):
     (spec := folder / "base.spec").write_text(BASE_SPEC)
     run_tool(["rpmbuild", "-bb", f"-D_topdir {folder}/rpm", f"-D_dbpath {folder}/rpm", spec])
     files = {
@@ -107,7 +108,7 @@ def machine(folder, dist, **more):
         "var/lib/dpkg/info/libc6.list": "",
         **more,
     }
-    return DiskMachine(disk=make_disk(folder, files, python=False, size="3G"))
+    return DiskMachine(kernel, disk=make_disk(folder, files, python=False, size="1G"))
 
 
 @pytest.fixture(scope="module")
@@ -198,7 +199,7 @@ def check_live_view(host, command):
     assert "quit" in "\n".join(screen.display)
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", ["deb", pytest.param("rpm", marks=pytest.mark.slow)])
 def test_install_run_upgrade_and_remove(host, name, record_property):
     commands, before = FORMATS[name], audit_state(host)
     host.check(commands.install)
@@ -208,14 +209,11 @@ def test_install_run_upgrade_and_remove(host, name, record_property):
 
     check_top(host, "auditlens")
     check_log(host, "auditlens")
-    if name == "deb":  # both formats hold the same files
-        check_record(host, "auditlens")
-        record_property("watch_rss_kb", check_watch(host, "auditlens"))
-        check_live_view(host, "auditlens")
-        verified = host.run("systemd-analyze verify --man=no /lib/systemd/system/auditlens-*")
-        assert (verified.status, verified.stderr) == (0, "")
-    else:
-        host.check("auditlens record --no-bpf --partial")
+    check_record(host, "auditlens")
+    record_property("watch_rss_kb", check_watch(host, "auditlens"))
+    check_live_view(host, "auditlens")
+    verified = host.run("systemd-analyze verify --man=no /lib/systemd/system/auditlens-*")
+    assert (verified.status, verified.stderr) == (0, "")
     assert host.check(commands.verify) == ""
 
     with panicking_on_a_loss(host):
@@ -240,13 +238,17 @@ def test_install_run_upgrade_and_remove(host, name, record_property):
     assert records and set(records) <= set(kept)
 
 
+def test_the_rpm_installs_and_runs(host):
+    host.check(FORMATS["rpm"].install)
+    check_top(host, "auditlens")
+    host.check(FORMATS["rpm"].remove)
+    assert host.check("find /usr -name '*auditlens*'").split() == [SINGLE]
+
+
 def test_the_single_file_as_root(host, record_property):
-    check_top(host, SINGLE)
     check_record(host, SINGLE)
-    check_log(host, SINGLE)
     record_property("watch_rss_kb", check_watch(host, SINGLE))
     check_live_view(host, SINGLE)
-    assert f"ExecStart=-{SINGLE} record" in host.check(f"{SINGLE} service")
 
 
 def test_the_single_file_as_a_user_writes_nothing(host):
@@ -269,7 +271,7 @@ def test_on_glibc_2_28_itself(host):
     host.check("gzip </var/log/audit/audit.log >/old/tmp/audit.log.gz")
     host.check("chroot /old /auditlens log /tmp/audit.log.gz --html /tmp/page.html")
     assert "<html" in host.check("cat /old/tmp/page.html")
-    metrics = host.check("chroot /old /auditlens export /record.json")  # which loads OpenSSL
+    metrics = host.check("chroot /old /auditlens export /record.json")
     assert "auditlens_exit_list_entries 37" in metrics
 
 
@@ -345,6 +347,44 @@ def test_a_single_file_that_was_cut_short_says_so(single_file, tmp_path):
     assert done.returncode == 2 and "cut short" in done.stderr
 
 
+def test_units_name_the_copy_that_wrote_them(program):
+    assert f"ExecStart=-{program.resolve()} record" in run(program, "service").stdout
+
+
+def test_without_micromamba_the_build_names_it(tmp_path):
+    done = run(
+        sys.executable, ROOT / "scripts/build_packages.py", tmp_path, env={"PATH": "/absent"}
+    )
+    assert done.returncode == 2 and "install micromamba" in done.stderr
+
+
+@pytest.mark.slow
+def test_the_single_file_in_units_and_where_memory_may_not_run(
+    own_guests, dist, tmp_path, record_property
+):
+    with ShellGuest(machine(tmp_path, dist, "6.12"), 300) as guest:
+        guest.check("systemctl is-system-running --wait")
+        guest.check(f"{SINGLE} service --install --watch --exporter; systemctl daemon-reload")
+        guest.check("systemctl start auditlens-record")
+        guest.check("while systemctl is-active -q auditlens-record; do sleep 1; done")
+        assert json.loads(guest.check(f"cat {RECORDS}/*.json"))["latency"]["samples"]
+        guest.check("systemctl start auditlens-watch")
+        memory = resident_kb(guest, await_ready(guest, "auditlens-watch"))
+        record_property("listening_rss_kb", memory)
+        assert memory <= MOST_RSS_KB
+        assert "auditlens_" in guest.check(SCRAPE)
+        guest.check("systemctl stop auditlens-watch")
+
+        guest.check("echo 1 >/proc/sys/vm/memfd_noexec")  # a program must ask
+        check_top(guest, SINGLE)
+        guest.check("echo 2 >/proc/sys/vm/memfd_noexec")  # it is refused
+        way = json.loads(guest.check(f"{SINGLE} top --json --duration 1"))["way"]
+        assert way["name"] == "no-bpf"
+        check_log(guest, SINGLE)
+        refused = guest.run(f"{SINGLE} bench")
+        assert refused.status == 2 and "install the .deb or the .rpm" in refused.stderr
+
+
 @pytest.mark.slow
 def test_the_units_at_boot_and_the_boot_after_removal(own_guests, dist, tmp_path):
     rules = f"-b 8192\n-f 2\n{DEFAULT_RULES.read_text()}\n-e 2\n"
@@ -358,13 +398,13 @@ def test_the_units_at_boot_and_the_boot_after_removal(own_guests, dist, tmp_path
     with ShellGuest(hardened, 300) as guest:
         guest.check("systemctl is-system-running --wait")
         assert "they are locked" in " ".join(
-            guest.check("journalctl -bo cat -u auditlens-load").split()
+            guest.check("journalctl -b -o cat -u auditlens-load").split()
         )
         await_ready(guest, "auditlens-watch")
         guest.check(f"until ls {RECORDS}/*.json; do sleep 1; done")
         record = json.loads(guest.check(f"cat {RECORDS}/*.json"))
         assert record["collector"]["backend"] == "kcore" and len(record["entries"]) == 37
-        guest.check("until grep -q ':2695 ' /proc/net/tcp; do sleep 1; done")  # port 9877
+        guest.check(f"until {SCRAPE} | grep -q ^auditlens_up; do sleep 1; done")
         assert (audit_state(guest), guest.status()["lost"]) == (wanted, 0)
         guest.check(FORMATS["deb"].remove)
         reboot(guest)

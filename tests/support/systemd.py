@@ -26,7 +26,7 @@ PACKAGES = (
     *("sed", "systemd"),
 )
 WITH_PYTHON = ("python3-pip",)
-WITHOUT_PYTHON = ("bsdutils", "dpkg", "findutils", "gzip", "libc-bin", "rpm", "util-linux")
+WITHOUT_PYTHON = ("bash", "bsdutils", "dpkg", "findutils", "gzip", "libc-bin", "rpm", "util-linux")
 AGENT = "[Service]\nExecStart=/usr/bin/python3 -S /agent.py /dev/ttyS1\n"
 SHELL_AGENT = "[Service]\nExecStart=/bin/sh /agent.sh /dev/ttyS1\n"
 
