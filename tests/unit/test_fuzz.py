@@ -15,6 +15,7 @@ from support.records import addresses_for
 SAMPLES = {
     "record": (FIXTURES / "record-format-1.json").read_text(),
     "profile": (FIXTURES / "record-format-1-profile.json").read_text(),
+    "incident": (FIXTURES / "record-format-1-incident.json").read_text(),
     "rules": (FIXTURES / "mixed.rules").read_text()
     + "-a always,exit -S open -F a1&3 -C uid!=euid\n",
     "addresses": "\n".join(map(hex, addresses_for((9, 4, 4)))),
@@ -32,6 +33,7 @@ RULES = ("--paths", "guess", "--keep-going")
 READERS = {
     "record": [("skew",), ("report",), ("report", "--json"), ("export",), ("export", "--csv", "-")],
     "profile": [("report",), ("export",), ("rules", "cost", FIXTURES / "mixed.rules", "--record")],
+    "incident": [("report",), ("report", "--json"), ("report", "--incident", "last")],
     "rules": [("rules", action, *RULES) for action in ("lint", "cost", "optimize")],
     "addresses": [("skew",), ("skew", "--json")],
     "csv": [("correlate",), ("correlate", "--json")],
@@ -72,8 +74,7 @@ def damage_text(text, rng):
 def damage_value(text, rng):
     """Still JSON, so that it gets past the parser."""
     node = record = json.loads(text)
-    if "profile" in record:
-        node = record["profile"]
+    node = record.get("incident") or record.get("profile") or node
     while True:
         key = rng.choice(list(node) if isinstance(node, dict) else range(len(node)))
         if not (node[key] and isinstance(node[key], (dict, list))) or rng.random() < 0.2:
@@ -86,7 +87,7 @@ def damage_value(text, rng):
 @pytest.mark.parametrize("kind", SAMPLES)
 @pytest.mark.parametrize("rounds", [40, pytest.param(1500, marks=pytest.mark.slow)])
 def test_damaged_input_gives_a_result_or_a_message(cli, tmp_path, kind, rounds):
-    is_record = kind in ("record", "profile")
+    is_record = kind in ("record", "profile", "incident")
     path, statuses = tmp_path / ("input.json" if is_record else "input"), set()
     for seed in range(rounds):
         damage = damage_value if is_record and seed % 4 else damage_text

@@ -11,6 +11,7 @@ from support import FIXTURES, interface
 STORED_RECORDS = {
     "record-format-1.json": "612017a642a80ff7",
     "record-format-1-profile.json": "1d0ec5dd7eae1527",
+    "record-format-1-incident.json": "550ed75a7d56c9fd",
 }
 
 
