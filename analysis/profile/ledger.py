@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from heapq import nlargest
 from typing import NamedTuple
 
 from auditlens.analysis import syscalls
@@ -65,9 +64,8 @@ class RuleLedger:
         if tasks := [rule for rule in rules if (rule.list, rule.action) == ("task", "always")]:
             self._rules[TASK_PRIORITY] = tasks[0]
         old, current = self._accounts, set(self._rules.values())
-        retired = nlargest(
-            RETIRED_RULES_KEPT, old.keys() - current, lambda rule: old[rule].logged.events
-        )
+        retired = sorted(old.keys() - current, key=lambda rule: -old[rule].logged.events)
+        del retired[RETIRED_RULES_KEPT:]
         self._accounts = {rule: old.pop(rule, Account()) for rule in self._rules.values()}
         self._accounts.update({rule: old.pop(rule) for rule in retired if old[rule].logged.events})
         self._unattributed = sum((account.logged for account in old.values()), self._unattributed)
@@ -191,7 +189,7 @@ class RuleLedger:
         }
         ranked = sorted(rates, key=lambda r: (costs[r], logged[r], rates[r].work), reverse=True)
         # The rules that log most stay in, however short the table, or the verdict would miss them.
-        loudest = nlargest(2, ranked, logged.__getitem__)
+        loudest = sorted(ranked, key=logged.__getitem__, reverse=True)[:2]
         kept = ranked if limit is None else dict.fromkeys([*ranked[:limit], *loudest])
         events_share = events.share if events else 0.0
         return [

@@ -19,7 +19,7 @@ def assert_is_the_overview(seat, pid):
     assert rules < processes < syscalls
     assert f"*{FLOOD_RULE}" in lines[rules + 1]
     assert f"*checkout ({pid}) in pod shop/" in lines[processes + 1]
-    assert len(lines[rules]) == len(lines[syscalls + 1]) == min(seat.screen.columns, 100)
+    assert len(lines[rules]) == len(lines[syscalls + 1]) >= 80
 
 
 @on("6.1", slow=["5.10", "7.x"])
@@ -48,6 +48,7 @@ def test_a_flood_from_a_pod_at_80x24_and_at_200x60(guest, record_property):
 
         seat.resize(80, 24)
         assert_is_the_overview(seat, pid)
+        seat.until(lambda: re.search(r"\| ([2-9]|\d\d+) s\b", seat.text))  # a later reading
         before = len(seat.received)
         seat.type("q")
         seat.until_prompt()

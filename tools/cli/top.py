@@ -170,7 +170,8 @@ def run(args: argparse.Namespace) -> int:
                 _watch_quietly(session, args, window)
             session.stop(window.command_ended)
             profile = _explained(summariser.profile(), session, args.rules)
-            delivered = window.deliver(args, profile, profile_lines(profile, args.limit))
+            lines = [] if args.json else profile_lines(profile, args.limit)
+            delivered = window.deliver(args, profile, lines)
         if args.exclusions:
             inputs = [args.rules, *(row["file"] for row in profile["rules"] if row["file"])]
             write_exclusions(profile["drop_in"], args.exclusions, inputs)

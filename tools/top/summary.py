@@ -93,7 +93,7 @@ def _other_symbols(session: Session) -> dict[str, int]:
     counts, by_name = session.observer.other_addresses(), Counter[str]()
     for address, name in symbols.names_at(counts).items():
         by_name[name] += counts[address]
-    return dict(by_name.most_common(OTHER_SYMBOLS))
+    return dict(by_name.most_common()[:OTHER_SYMBOLS])  # giving it the count would import heapq
 
 
 def _gaps(measured: Measured, counted: Counted) -> dict[str, str]:
