@@ -190,7 +190,9 @@ def check_watch(host, command):
 
 def check_live_view(host, command):
     """`script` gives it a pseudo-terminal. It has no --duration, so only the key can end it."""
-    typing = "until grep -aqs 'q quit' /tmp/screen; do sleep 0.5; done; printf q; sleep 1"
+    typing = (
+        "until grep -aqsE 'q quit|Script done' /tmp/screen; do sleep 0.5; done; printf q; sleep 1"
+    )
     top = f"stty rows 30 cols 100; TERM=xterm {command} top"
     drawn = host.check(f"rm -f /tmp/screen; ({typing}) | script -qefc '{top}' /tmp/screen")
     live, gave_back, _ = drawn.partition("\x1b[?1049l")
