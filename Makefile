@@ -41,7 +41,7 @@ study: build lab-tools  ## The study in docs/study.md
 
 packages: build  ## A .deb, an .rpm and a single file, each with its own Python, in dist/
 	@scripts/system-packages $(PACKAGE_NEEDS)
-	$(BIN)/python scripts/build_packages.py --release $(RELEASE) dist
+	$(BIN)/python scripts/build_packages.py dist --release $(RELEASE)
 
 wheel: build  ## A wheel and a .pyz for the host's own Python, in dist/
 	@scripts/system-packages $(WHEEL_NEEDS)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow
 import pyte
 import pytest
 
@@ -420,11 +421,14 @@ def test_the_report_package_runs_the_analysis(tmp_path):
     for deb in build(tmp_path / "dist").glob("*.deb"):
         run_tool(["dpkg-deb", "-x", deb, tmp_path])
     program, record = tmp_path / "usr/bin/auditlens", FIXTURES / "record-format-1.json"
+    text = "".join(line for event in Log().call(times=500).events for line in event)
+    (log := tmp_path / "audit.log.zst").write_bytes(pyarrow.compress(text.encode(), "zstd"))
     for words in (
+        ("log", log, "--html", tmp_path / "log.html"),
         ("report", record, "--html", tmp_path / "page.html"),
         ("export", record, "--parquet", tmp_path / "boots.parquet"),
     ):
         done = run(program, *words, env={"HOME": str(tmp_path)})
         assert done.returncode == 0, done.stderr
-    assert "<svg" in (tmp_path / "page.html").read_text()
+    assert "data:image/" in (tmp_path / "page.html").read_text()
     assert (tmp_path / "boots.parquet").read_bytes().startswith(b"PAR1")
