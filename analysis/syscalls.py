@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from auditlens.analysis.errors import AuditlensError
+from auditlens.bundled import on_disk
 
 # The kernel's AUDIT_ARCH_* value for each ABI.
 ABI_CODES = {
@@ -20,7 +21,7 @@ PROBED_MACHINES = ("x86_64", "aarch64")  # for the others, only rule files are r
 
 @cache
 def numbers(abi: str) -> dict[str, int]:
-    tables = json.loads(Path(__file__).with_name("syscalls.json").read_bytes())
+    tables = json.loads(on_disk(Path(__file__).with_name("syscalls.json")).read_bytes())
     if abi not in tables:
         raise AuditlensError(f"the {abi} architecture is not supported", "use x86_64 or aarch64")
     return dict(tables[abi])

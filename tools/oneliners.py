@@ -12,6 +12,7 @@ from pathlib import Path
 
 import auditlens.bpf
 from auditlens.analysis.errors import AuditlensError
+from auditlens.bundled import files_in, on_disk
 from auditlens.host import facts, symbols
 
 _BLOCK = re.compile(r"\s*(.+?)(\n[/{].*?\n\})", re.DOTALL)  # its probes, and the rest
@@ -47,8 +48,9 @@ class Script:
 
 
 def scripts() -> dict[str, Script]:
-    paths = sorted(Path(auditlens.bpf.__path__[0], "bpftrace").glob("*.bt"))
-    return {path.stem: Script(path.stem, path.read_text()) for path in paths}
+    files = files_in(Path(auditlens.bpf.__path__[0], "bpftrace"))
+    paths = [path for path in files if path.suffix == ".bt"]
+    return {path.stem: Script(path.stem, on_disk(path).read_text()) for path in paths}
 
 
 def _on_one_line(blocks: list[tuple[list[str], str]]) -> str:

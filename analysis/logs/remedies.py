@@ -13,8 +13,9 @@ from auditlens.analysis.rules.cost import ListCost
 from auditlens.analysis.rules.gain import predict
 from auditlens.analysis.rules.guard import guard_lines, rules_in
 from auditlens.analysis.rules.host import RuleHost
-from auditlens.analysis.rules.model import Rule
+from auditlens.analysis.rules.model import ALL_SYSCALLS, Rule
 from auditlens.analysis.rules.ruleset import parse_rules
+from auditlens.analysis.rules.spelling import spell
 from auditlens.analysis.rules.text import format_rule
 
 WORTH_ADVISING_PERCENT = 1.0  # of busy CPU time
@@ -40,12 +41,18 @@ def _exclusion(profile: Profile) -> Iterator[Change]:
     )
 
 
+def _loadable(rule: Rule, machine: str) -> str:
+    """`format_rule` uses the kernel's names, such as pread64, and auditctl lacks some of those."""
+    names_calls = rule.list == "exit" and rule.mask != ALL_SYSCALLS
+    return spell(rule, machine, {}) if names_calls else format_rule(rule, machine)
+
+
 def _guards(profile: Profile, rules: Sequence[Rule], machine: str) -> Iterator[Change]:
     walking = percent_of(profile, "walk", "evaluation")
     if not profile["syscalls"] or walking < WORTH_ADVISING_PERCENT:
         return
     folders = frozenset(str(f.value).rstrip("/") for rule in rules if (f := rule.field("dir")))
-    listing = "".join(f"{format_rule(rule, machine)}\n" for rule in rules)
+    listing = "".join(f"{_loadable(rule, machine)}\n" for rule in rules)
     loaded = parse_rules(listing, RuleHost(machine, keep_going=True, directories=folders))
     before = ListCost(rules, machine, rates_of(profile["syscalls"]))
 

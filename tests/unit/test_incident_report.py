@@ -1,6 +1,7 @@
 """`report` and the other readers, on the record of a real incident."""
 
 import json
+import sys
 import typing
 
 import pytest
@@ -69,6 +70,13 @@ def test_an_alert_leads_to_its_incident_and_its_exclusions(cli, folder, tmp_path
     done = cli("report", folder, "--incident", wanted, "--exclusions", tmp_path / "00.rules")
     assert done.stdout.startswith(f"Incident 202701{day}T030000Z on lab")
     assert "-F exe=/usr/local/bin/churner" in (tmp_path / "00.rules").read_text()
+
+
+def test_without_pandas_the_incidents_still_show_and_no_gate_passes(cli, folder, monkeypatch):
+    monkeypatch.setitem(sys.modules, "auditlens.analysis.summary", None)
+    done = cli("report", folder)
+    assert "3 incidents" in done.stdout and "left out 2 boot records" in done.stderr
+    assert cli("report", folder, "--fail-on", "overflow").status == 2
 
 
 def test_an_incident_that_is_not_there_is_an_error(cli, folder):

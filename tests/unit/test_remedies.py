@@ -4,6 +4,7 @@ import pytest
 
 from auditlens.analysis.logs.remedies import advise
 from auditlens.analysis.profile.verdict import judge
+from auditlens.analysis.rules.guard import guard_lines
 from auditlens.analysis.rules.places import Places
 from support.profiles import measured, syscall_row
 from support.records import make_record, write_records
@@ -14,12 +15,12 @@ EXCLUSION = {"percent": 90.0, "events_percent": 90.0, "bytes_per_day": 9e9}
 CROWDED = {"verdict": "crowded", "cpu_percent": 30.0, "curable": True}
 
 
-def advised(call, parts, **additions):
+def advised(call, parts, text=WATCHES, **additions):
     calls = [{**syscall_row(*call, calls=900, per_s=2e5), "walk_ns": 1000.0}]
     found = measured(
         parts=parts, syscalls=calls, exit_list_length=20, overhead={"probes_percent": 0}
     )
-    profile = judge(found, rules := rules_of(WATCHES).rules, None, "x86_64") | additions
+    profile = judge(found, rules := rules_of(text).rules, None, "x86_64") | additions
     advise(profile, rules, "x86_64")
     return profile
 
@@ -59,6 +60,18 @@ def test_the_next_step_is_the_change_that_saves_most(call, parts, additions, kin
             profile["next_step"] == best["step"]
             and f"{best['cpu_percent']:.1f}"[:2] in best["step"]
         )
+
+
+def test_a_guard_that_is_loaded_already_is_not_advised_again():
+    guard = "\n".join(guard_lines(rules_of(WATCHES), True, {}))
+    assert advised(("write", 1), {"evaluation": 600})["changes"]
+    assert not advised(("write", 1), {"evaluation": 600}, f"{guard}\n{WATCHES}")["changes"]
+
+
+def test_no_guard_is_advised_for_a_call_that_a_rule_logs_under_another_name():
+    logged = f"{WATCHES}-a always,exit -F arch=b64 -S pread -F uid=5\n"
+    assert advised(("pread64", 17), {"evaluation": 600})["changes"]
+    assert not advised(("pread64", 17), {"evaluation": 600}, logged)["changes"]
 
 
 def test_a_loaded_rule_is_traced_to_its_line_whichever_auditctl_loaded_it():

@@ -13,6 +13,7 @@ from functools import partial
 
 from auditlens import __version__
 from auditlens.analysis.errors import AuditlensError
+from auditlens.bundled import how_to_get_libraries
 from auditlens.cli.common import HELP_WIDTH, add_command, say
 from auditlens.host.limits import MORE_DESCRIPTORS
 
@@ -117,11 +118,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except AuditlensError as error:
         return _fail(error)
     except ModuleNotFoundError as error:
-        return _fail(
-            AuditlensError(
-                f"this command needs {error.name}", "install auditlens with its dependencies"
-            )
-        )
+        return _fail(AuditlensError(f"this command needs {error.name}", how_to_get_libraries()))
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE

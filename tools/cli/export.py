@@ -7,6 +7,7 @@ from pathlib import Path
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.readings import Reading, stored_reading
+from auditlens.bundled import on_disk
 from auditlens.cli.common import add_btf, add_wish, say, seconds, warn
 from auditlens.cli.listening import add_listen
 from auditlens.files import write_atomically
@@ -106,7 +107,8 @@ def run(args: argparse.Namespace) -> int:
     if args.table and not as_table:
         raise AuditlensError("--table needs a format", "add --csv, --parquet or --json")
     if args.alerts or args.dashboard:
-        _deliver((SHIPPED / ("alerts.yml" if args.alerts else "dashboard.json")).read_bytes(), None)
+        name = "alerts.yml" if args.alerts else "dashboard.json"
+        _deliver(on_disk(SHIPPED / name).read_bytes(), None)
     elif as_table:
         _table(args)
     else:

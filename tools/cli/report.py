@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.incidents.stored import Stored, in_order, with_id
-from auditlens.cli.common import add_json, count, say, show, show_json, write_exclusions
+from auditlens.analysis.records import RecordSet
+from auditlens.bundled import how_to_get_libraries
+from auditlens.cli.common import add_json, count, say, show, show_json, warn, write_exclusions
 from auditlens.cli.stored import add_paths, add_replay, open_records, replayed_times
 from auditlens.files import write_atomically
 from auditlens.report.incidents import incident_lines, timeline_lines
@@ -91,15 +93,26 @@ def _lines(summary: Summary | None, incidents: list[Stored], args: argparse.Name
     return [line for part in parts for line in ("", *part)][1:]
 
 
+def _summary(found: RecordSet, args: argparse.Namespace) -> Summary | None:
+    """Only boots take pandas, and its absence must not keep anyone from a host's incidents."""
+    try:
+        from auditlens.analysis.summary import summarise
+    except ModuleNotFoundError as error:
+        if not found.incidents or args.json or args.html or args.fail_on or args.replay:
+            raise
+        boots = plural(len(found.records), "boot record")
+        warn(f"left out {boots}, for lack of {error.name}: {how_to_get_libraries()}")
+        return None
+    return summarise(found.records, replayed_times(found.records) if args.replay else None)
+
+
 def run(args: argparse.Namespace) -> int:
     found = open_records(args.paths, incidents_suffice=True)
     incidents, summary = in_order(found.incidents), None
     if args.incident:
         incidents = with_id(incidents, args.incident)
     elif found.records:
-        from auditlens.analysis.summary import summarise  # only boots take pandas
-
-        summary = summarise(found.records, replayed_times(found.records) if args.replay else None)
+        summary = _summary(found, args)
     if not summary and (args.fail_on or args.replay):
         raise AuditlensError("--fail-on and --replay need a layout, and an incident has none")
     if args.exclusions:

@@ -77,7 +77,8 @@ def sampling(rules: int) -> Work:
     """`top`, less anything that needs BPF."""
     timers = plain_calls(None, _cpus(), perf_event_open=1, mmap=1, fcntl=1, munmap=1, close=2)
     polls = plain_calls(clock_nanosleep=50, pread64=60, ioctl=50, wait4=50, getdents64=200)
-    files = reading("/proc/self/stat", 150) + reading("/proc/kcore")
+    polls += plain_calls(pselect6=50, write=15)  # of the live view
+    files = reading("/proc/self/stat", 150) + reading("/proc/kcore") + reading(__file__, 10)
     return timers + polls + files + _requests(2, rules) + plain_calls(pread64=4 * rules, readv=60)
 
 

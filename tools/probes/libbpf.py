@@ -17,11 +17,12 @@ from typing import Any
 
 import auditlens.bpf
 from auditlens.analysis.errors import AuditlensError
+from auditlens.bundled import on_disk
 from auditlens.native import why_not_executable
 from auditlens.probes.loaded import BpfError, Value
 from auditlens.probes.perf_events import open_kprobe
 
-BUNDLED = Path(__file__).with_name("lib") / "libbpf.so.1"  # only a wheel has it
+BUNDLED = Path(__file__).with_name("lib") / "libbpf.so.1"  # an install from source has none
 
 # Name: result type, argument types.
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {
@@ -66,11 +67,12 @@ def _keep_warning(level: int, template: bytes, arguments: int) -> int:
 
 @cache
 def library() -> ctypes.CDLL:
+    own = on_disk(BUNDLED)
     try:
-        lib = ctypes.CDLL(str(BUNDLED) if BUNDLED.exists() else BUNDLED.name, use_errno=True)
+        lib = ctypes.CDLL(str(own) if own.exists() else BUNDLED.name, use_errno=True)
     except OSError as error:
-        if BUNDLED.exists():
-            raise why_not_executable(str(BUNDLED), str(error)) from error
+        if own.exists():
+            raise why_not_executable(str(own), str(error)) from error
         raise AuditlensError(
             "libbpf 1.0 or later is not installed", "install libbpf1 (Debian) or libbpf (Fedora)"
         ) from error
@@ -167,7 +169,7 @@ class BpfObject:
         path = Path(auditlens.bpf.__path__[0], "objects", platform.machine(), f"{name}.bpf.o")
         _warnings.clear()
         options = _OpenOptions(sizeof(_OpenOptions), btf_custom_path=btf and os.fsencode(btf))
-        opened = lib.bpf_object__open_file(bytes(path), byref(options))
+        opened = lib.bpf_object__open_file(bytes(on_disk(path)), byref(options))
         self._object = _pointer(opened, f"open {path.name}")
         self._programs: dict[str, int] = {}
         try:

@@ -19,7 +19,6 @@ from auditlens.report.text import (
     not_measured_lines,
     number,
     paragraph,
-    shorten,
     table,
 )
 
@@ -62,8 +61,8 @@ def boot_table(summary: Summary, limit: int) -> tuple[list[str], list[list[str]]
     }
     rows = [
         [
-            shorten(summary.names[boot["path"]], 40),
-            *(shorten(str(boot[name]), 30) if pd.notna(boot[name]) else "-" for name in names),
+            summary.names[boot["path"]],
+            *(str(boot[name]) if pd.notna(boot[name]) else "-" for name in names),
             *(number(boot[name], digits) for name, (_, digits) in numbers.items()),
             boot["verdict"] if pd.notna(boot["verdict"]) else "-",
         ]
@@ -120,7 +119,7 @@ def report_lines(summary: Summary, limit: int) -> list[str]:
     if len(summary.boots) == 1:
         lines = [*paragraph(f"Report on {boot_name(worst)}"), "", *record_lines(worst)]
         for extra in summary.boots.get("replayed_extra_ns", ()):
-            lines.append(
+            lines += paragraph(
                 f"Replayed on this CPU, the layout costs {extra:+,.1f} ns against an even one."
             )
         return lines
@@ -132,7 +131,8 @@ def report_lines(summary: Summary, limit: int) -> list[str]:
     ]
     if (hidden := len(summary.boots) - limit) > 0:
         lines.append(f"and {hidden:,} better ones; raise --limit to see them")
-    lines += (note for clock, note in CLOCK_NOTES.items() if clock in set(summary.boots["clock"]))
+    clocks = set(summary.boots["clock"])
+    lines += paragraph(" ".join(note for clock, note in CLOCK_NOTES.items() if clock in clocks))
     lines += ["", *correlation_lines(summary.telling_pairs or summary.pairs)]
     if (profiled := summary.latest_profiled) and profiled is not worst:
         lines += [

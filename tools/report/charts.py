@@ -23,7 +23,7 @@ from auditlens.analysis.logs.schema import BarRow, ChangeRow
 from auditlens.analysis.room import BAD_MISSES
 from auditlens.analysis.schema import Latency
 from auditlens.analysis.skew import Skew
-from auditlens.report.text import printable, shorten
+from auditlens.report.text import printable, wrap
 
 BLUE, RED, GREY, LIGHT_GREY = "#2f6fb3", "#c8372d", "#7a7f87", "#d5d8dc"
 AMBER = "#e39b2d"
@@ -47,6 +47,10 @@ def grid(charts: int, columns: int, width: float, height: float) -> tuple[Figure
     rows = math.ceil(charts / columns)
     figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, n + 1) for n in range(charts)]
+
+
+def _title(name: str, width: int) -> str:
+    return "\n".join(wrap(printable(name), width, cut=True))
 
 
 def as_url(figure: Figure) -> str:
@@ -87,7 +91,7 @@ def set_histograms(skews: Sequence[tuple[str, Skew]], columns: int = 4) -> str:
     for axes, (name, skew) in zip(charts, skews):
         _set_histogram(axes, skew, top)
         verdict = f"{skew.verdict}, {skew.expected_misses:.1f} misses expected"
-        axes.set_title(f"{shorten(printable(name), 32)}\n{verdict}", fontsize=9)
+        axes.set_title(f"{_title(name, 32)}\n{verdict}", fontsize=9)
     figure.supxlabel("cache set", fontsize=9)
     figure.supylabel("entries", fontsize=9)
     return as_url(figure)
@@ -183,9 +187,7 @@ def latency_histograms(latencies: Mapping[str, Latency]) -> str:
         low, high, walks = np.array(latency["histogram"], dtype=float).T
         top = max(latency["p99_ns"] or 0, 1) * 1.25
         axes.hist((low + high) / 2, np.linspace(0, top, 30), weights=walks, color=BLUE)
-        axes.set_title(
-            f"{shorten(printable(name), 18)}: mean {latency['mean_ns'] or 0:,.0f} ns", fontsize=9
-        )
+        axes.set_title(f"{_title(name, 18)}: mean {latency['mean_ns'] or 0:,.0f} ns", fontsize=9)
         axes.xaxis.set_major_locator(MaxNLocator(4))
     figure.supxlabel("ns per walk, up to the 99th percentile", fontsize=9)
     figure.supylabel("walks", fontsize=9)

@@ -54,6 +54,7 @@ def facts(incident: Incident) -> list[tuple[str, str]]:
     """The parts of the cause that are known, each with its label."""
     cause = incident["cause"]
     process = cause["comm"] and f"{cause['comm']} ({cause['pid'] or 'many short runs'})"
+    in_the_root = cause["cgroup"] in (None, "/")
     found = {
         "Consumer": cause["consumer"],
         "Rule": cause["rule"],
@@ -61,7 +62,7 @@ def facts(incident: Incident) -> list[tuple[str, str]]:
         "Program": cause["program"],
         "Process": process,
         "Path": cause["path"],
-        "Runs in": cause["cgroup"] and describe(cause["owner"], cause["cgroup"]),
+        "Runs in": None if in_the_root else describe(cause["owner"], cause["cgroup"]),
     }
     return [(label, text) for label, text in found.items() if text]
 

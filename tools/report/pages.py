@@ -6,12 +6,17 @@ from pathlib import Path
 
 import jinja2
 
+from auditlens.bundled import on_disk
 from auditlens.report.text import Right, printable
+
+
+def _source(name: str) -> str:
+    return on_disk(Path(__file__).with_name(name)).read_text(encoding="utf-8")
 
 
 def template(name: str) -> jinja2.Template:
     templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        loader=jinja2.FunctionLoader(_source),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

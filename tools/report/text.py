@@ -28,12 +28,6 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def shorten(text: str, width: int) -> str:
-    """Cut from the middle: a rule's key is at its end."""
-    keep = (width - 3) // 2
-    return text if len(text) <= width else f"{text[:keep]}...{text[-keep:]}"
-
-
 @cache
 def terminal_width() -> int | None:
     """Of stdout, or else of stderr or stdin, which tell it when the output goes to a pager."""

@@ -25,7 +25,7 @@ from auditlens.watch.errand import Errand
 from auditlens.watch.watcher import Watcher
 
 MINUTE = 60.0
-HEAVIEST_SECONDS, HEAVIEST_SLICES = 15.0, 8  # how often they are found, and from how much
+HEAVIEST_SECONDS, HEAVIEST_SLICES = 30.0, 8  # how often they are found, and from how much
 
 
 def _heaviest(log: DaemonLog, stretch: Moment, most: int) -> Heaviest:
