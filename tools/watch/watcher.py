@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import time
 from collections.abc import Callable
@@ -105,7 +106,10 @@ class Watcher:
             course.note_change(moment, pulse.steady_policy, pulse.policy)
         for course in [*closed, *tracker.open]:
             self._casework.follow(course)
+        was_idle = self.is_idle
         self._casework.step(moment.end)
+        if self.is_idle and not was_idle:
+            gc.collect()  # this empties Python's free lists, which each incident lengthens
         if self.is_idle and self.resident.leave_if_hardened(pulse.policy):
             self._tell(self.resident.reason)
         return moment
@@ -127,6 +131,8 @@ class Watcher:
     def run(self, seconds: float, on_tick: Callable[[Moment], None] | None = None) -> None:
         """For so long, or until it is ended."""
         end = time.monotonic() + seconds
+        gc.collect()
+        gc.freeze()  # later collections, here and in children, then leave the modules' pages alone
         try:
             while not self._ended() and time.monotonic() < end:
                 time.sleep(self._pause())
