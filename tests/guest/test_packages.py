@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -29,6 +30,7 @@ WRITABLE = ("/tmp", "/var/tmp", "/home", "/root", "/dev/shm")
 AS_USER = "setpriv --reuid 1000 --regid 1000 --clear-groups env HOME=/home/user"
 UNITS = "auditlens-record.timer auditlens-record auditlens-watch auditlens-export"
 SCRAPE = r"bash -c 'exec 3<>/dev/tcp/127.0.0.1/9877; echo -e GET / HTTP/1.0\\n >&3; cat <&3'"
+OPEN_PAM = "".join(f"{use} required pam_permit.so\n" for use in ("auth", "account", "session"))
 MOST_RSS_KB = 30_000_000 // 1024
 # On Debian, rpm's own database is empty. This declares what any host with glibc 2.28 has.
 BASE_SPEC = """Name: base\nVersion: 1\nRelease: 1\nSummary: base\nLicense: none
@@ -94,7 +96,7 @@ def run(*words, **options):
     return subprocess.run(words, capture_output=True, text=True, **options)
 
 
-def machine(folder, dist, kernel="6.1", **more):
+def machine(folder, dist, kernel="6.1", size="1G", packages=(), **more):
     (spec := folder / "base.spec").write_text(BASE_SPEC)
     run_tool(["rpmbuild", "-bb", f"-D_topdir {folder}/rpm", f"-D_dbpath {folder}/rpm", spec])
     files = {
@@ -105,11 +107,13 @@ def machine(folder, dist, kernel="6.1", **more):
         "etc/fstab": "".join(f"tmpfs {place} tmpfs noexec,nosuid,nodev\n" for place in WRITABLE),
         "etc/hosts": "",
         "var/lib/dpkg/status": "Package: libc6\nStatus: install ok installed\nVersion: 2.28-1\n"
-        "Architecture: amd64\nMaintainer: none\nDescription: the oldest that is supported\n",
+        "Architecture: amd64\nMaintainer: none\nProvides: libstdc++6, zlib1g\n"
+        "Description: the oldest that is supported, and what apt brings with it\n",
         "var/lib/dpkg/info/libc6.list": "",
         **more,
     }
-    return DiskMachine(kernel, disk=make_disk(folder, files, python=False, size="1G"))
+    disk = make_disk(folder, files, python=False, size=size, packages=packages)
+    return DiskMachine(kernel, disk=disk)
 
 
 @pytest.fixture(scope="module")
@@ -432,3 +436,49 @@ def test_the_report_package_runs_the_analysis(tmp_path):
         assert done.returncode == 0, done.stderr
     assert "data:image/" in (tmp_path / "page.html").read_text()
     assert (tmp_path / "boots.parquet").read_bytes().startswith(b"PAR1")
+
+
+def follow_the_readme(dist, folder):
+    """Each line that starts with sudo is typed as it stands, at a terminal, by an administrator."""
+    lines = re.findall(r"^(?:\$ )?(sudo .*)", (ROOT / "README.md").read_text(), re.MULTILINE)
+    installs = [line for line in lines if "dist/" in line]
+    apt, rpm, single, add_on = installs
+    extras = {
+        **dict.fromkeys(("etc/pam.d/sudo", "etc/pam.d/other"), OPEN_PAM),
+        "etc/hosts": "127.0.0.1 localhost host1\n",
+        "new.rules": "-w /etc/shadow -p wa -k shadow\n",
+    }
+    with ShellGuest(
+        machine(folder, dist, size="3G", packages=("apt", "sudo"), **extras), 900
+    ) as guest:
+
+        def typed(line, keys="true"):
+            command = shlex.quote(f"stty rows 24 cols 80; export TERM=xterm; {line}")
+            done = guest.run(
+                f"cd /; rm -f /tmp/screen; ({keys}) | script -qefc {command} /tmp/screen"
+            )
+            print(f"$ {line}\n{done.stdout[-1500:]}")
+            assert done.status == 0 or (done.status == 1 and "rules lint" in line), done.stdout
+            return done.stdout
+
+        guest.check("systemctl is-system-running --wait; rpm -i /base.rpm")
+        for line, undo in ((rpm, "rpm -e auditlens"), (single, "rm /usr/local/bin/auditlens")):
+            typed(line)
+            assert "audit is on" in typed("sudo auditlens doctor")
+            guest.check(undo)
+        typed(apt)
+        typed(add_on)
+        for line in (line for line in lines if line not in installs):
+            is_endless = line.partition("#")[0].split() == ["sudo", "auditlens", "top"]
+            quitting = "until grep -aqs 'q quit' /tmp/screen; do sleep 1; done; printf q; sleep 9"
+            typed(line, quitting if is_endless else "true")
+        # The last line placed the rules, while the unit was watching from inside its sandbox.
+        guest.check("until journalctl -u auditlens-watch | grep -q wrote; do sleep 2; done")
+        assert "note:" not in guest.check("journalctl -u auditlens-watch")
+        record = json.loads(guest.check(f"cat $(ls {INCIDENTS}/*-rules.json | tail -1)"))
+        assert record["profile"]["way"]["name"] == "bpf" and record["incident"]["changed_by"]
+
+
+@pytest.mark.slow
+def test_the_commands_of_the_readme(own_guests, tmp_path):
+    follow_the_readme(build(tmp_path / "dist"), tmp_path)

@@ -37,9 +37,9 @@ def cloud_kernel(version="6.1"):
     return debian_kernel(f"{version}-cloud", "bookworm", meta, "x86_64")
 
 
-def _build_root(suite, python, folder):
+def _build_root(suite, python, packages, folder):
     more = WITH_PYTHON if python else WITHOUT_PYTHON
-    root = unpack_packages(suite, "x86_64", [*PACKAGES, *more], folder)
+    root = unpack_packages(suite, "x86_64", [*PACKAGES, *more, *packages], folder)
     for name in ("passwd", "group"):
         shutil.copy(root / f"usr/share/base-passwd/{name}.master", root / "etc" / name)
     if not (root / "var/run").is_symlink():
@@ -52,13 +52,14 @@ def _build_root(suite, python, folder):
         compile_python(suite, sorted((root / "usr/lib").glob("python3*")))
 
 
-def make_disk(folder, files, suite="bullseye", python=True, size="600M"):
+def make_disk(folder, files, suite="bullseye", python=True, size="600M", packages=()):
     """`files` maps paths in the guest to text, or to files and folders of this machine.
 
     A disk without Python has dpkg and rpm, and needs a `ShellGuest`.
     """
     cache_name = f"systemd-{suite}-1" if python else f"systemd-{suite}-no-python-1"
-    base = cached(cache_name, partial(_build_root, suite, python)) / "root"
+    build = partial(_build_root, suite, python, packages)
+    base = cached("-".join([cache_name, *packages]), build) / "root"
     root = shutil.copytree(base, folder / "root", symlinks=True)
     if python:
         own = {"agent.py": Path(agent.__file__), "etc/systemd/system/agent.service": AGENT}
