@@ -446,6 +446,7 @@ def follow_the_readme(dist, folder):
     extras = {
         **dict.fromkeys(("etc/pam.d/sudo", "etc/pam.d/other"), OPEN_PAM),
         "etc/hosts": "127.0.0.1 localhost host1\n",
+        "etc/audit/rules.d/00-base.rules": "-D\n",
         "new.rules": "-w /etc/shadow -p wa -k shadow\n",
     }
     with ShellGuest(
