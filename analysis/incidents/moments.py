@@ -27,6 +27,7 @@ class Moment(NamedTuple):
     log_position: int = 0  # all that the log has grown by, up to the end of this moment
     busy_samples: int = 0
     audit_samples: int = 0
+    benchmarked: bool = False  # by `auditlens record`, whose loop is in those samples
     auditd: DaemonState = "running"
     rules_changed: bool = False
 

@@ -168,6 +168,8 @@ class Detector:
         self._rules_were_changing = moment.rules_changed
         if loading:
             return set()
+        if moment.benchmarked:
+            moment = moment._replace(busy_samples=0, audit_samples=0)
         self._recent.append(moment)
         self._review_accepted(moment)
         found: set[TriggerKind] = set()

@@ -106,7 +106,10 @@ def test_replacing_a_watched_file_is_no_change_of_the_rules_and_a_reload_is(node
 
 @EVERYWHERE
 def test_a_jump_in_cpu_share_that_logs_nothing_names_the_caller(node):
-    unattended(node, f"begin --after 2; within {POD} {LOOP} getpid 1000 2; sleep 6; finish")
+    """The loop that `record` times, as its timer does after each boot, is no such jump."""
+    script = f"""begin --after 2; auditlens record --duration 0.5 -o /work/boot.json; sleep 6
+        within {POD} {LOOP} getpid 1000 2; sleep 6; finish"""
+    unattended(node, script)
     (incident,) = incidents_in(node)
     cause = incident["cause"]
     assert (incident["trigger"], cause["comm"], cause["cgroup"]) == ("cpu", "loop", POD)

@@ -39,6 +39,7 @@ def test_three_seconds_of_trouble_are_one_incident(trouble, kind):
         ({"auditd": "absent"}, 30, {}),  # there never was one
         ({"busy_samples": 8, "audit_samples": 3}, 30, {"busy_samples": 24, "audit_samples": 9}),
         ({"busy_samples": 24, "audit_samples": 5}, 30, {"busy_samples": 5}),  # other work ended
+        ({}, 3, {"busy_samples": 24, "audit_samples": 20, "benchmarked": True}),
         ({}, 30, {"busy_samples": 1, "audit_samples": 1}),  # all of next to nothing
     ],
 )

@@ -122,7 +122,7 @@ def asking(rules: int) -> Work:
 
 def ticking(times: int) -> Work:
     """`watch` reads files that it keeps open, and looks at the log's size."""
-    return plain_calls(None, times, clock_nanosleep=1, pread64=10, newfstatat=1)
+    return plain_calls(None, times, clock_nanosleep=1, pread64=10, newfstatat=1, flock=2)
 
 
 def forking() -> Work:

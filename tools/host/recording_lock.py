@@ -43,3 +43,25 @@ def recording_lock() -> Iterator[None]:
             if not _try_lock(fd):
                 _wait_for(fd)
         yield
+
+
+class Recorders:
+    """Tells a process that stays on whether a recorder is at work, without opening a file."""
+
+    def __init__(self) -> None:
+        self._fd: int | None = None
+        with suppress(OSError):
+            os.makedirs(LOCK_DIR, 0o700, exist_ok=True)
+            self._fd = os.open(LOCK_DIR, os.O_RDONLY)
+
+    def close(self) -> None:
+        if self._fd is not None:
+            os.close(self._fd)
+
+    def one_is_at_work(self) -> bool:
+        if self._fd is None:
+            return False
+        if not _try_lock(self._fd):
+            return True
+        fcntl.flock(self._fd, fcntl.LOCK_UN)
+        return False

@@ -16,6 +16,7 @@ from auditlens.analysis.incidents.moments import Moment
 from auditlens.analysis.terms import DaemonState
 from auditlens.gate import READINGS, Gate, work
 from auditlens.host import checks
+from auditlens.host.recording_lock import Recorders
 from auditlens.host.requests import STATUS_FIELDS, senders_asleep
 from auditlens.host.status import EVENTS, StatusReader
 from auditlens.top.backlog import CLOCK_MONOTONIC_COARSE
@@ -78,6 +79,8 @@ class Pulse:
         self.log: DaemonLog | None = None
         self._looks_left = LOOKS_FOR_THE_LOG
         self._find_log()
+        self._recorders = self._held.enter_context(closing(Recorders()))
+        self._was_benchmarked = False
         self.why_not_sampled = ""
         self._sampler = self._open_sampler()
         self._weigh_our_calls()
@@ -215,6 +218,12 @@ class Pulse:
         if events and self._unlogged == UNLOGGED_MOMENTS:
             self._looks_left = 1
 
+    def _is_benchmarked(self, audit_samples: int) -> bool:
+        """`record` times a loop of syscalls, which may have ended just before this reading."""
+        was = self._was_benchmarked
+        self._was_benchmarked = audit_samples > 1 and self._recorders.one_is_at_work()
+        return was or self._was_benchmarked
+
     def take(self, own_pids: Container[int], urgent: bool) -> Moment:
         """What has happened since the last call. `urgent` is for when an incident is open."""
         now, before = time.monotonic(), self.status
@@ -247,6 +256,7 @@ class Pulse:
             log_position=self.log.grown if self.log else 0,
             busy_samples=busy,
             audit_samples=in_audit,
+            benchmarked=self._is_benchmarked(in_audit),
             auditd=daemon,
             rules_changed=changed,
         )
