@@ -14,7 +14,9 @@ import pyte
 
 PROMPT = "ready$"
 SECOND_SCREEN = 1049 << 5  # pyte keeps private modes shifted
-SHELL = ["env", "-u", "COLUMNS", "-u", "ENV", f"PS1={PROMPT} ", "TERM=xterm", "dash", "-i"]
+# The tests may run under nohup, or in the background, and a shell passes ignored signals on.
+CLEAN = ["env", "--default-signal", "-u", "COLUMNS", "-u", "ENV"]
+SHELL = [*CLEAN, f"PS1={PROMPT} ", "TERM=xterm", "dash", "-i"]
 # It runs in a guest, and connects a shell's terminal to a named pipe and a file.
 RELAY = f"""
 import os, select
