@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from auditlens.cli import main
 from support.guests import Pool
+from support.packages import build
 
 settings.register_profile(
     "seeded",
@@ -68,3 +69,8 @@ def cli(capfd):
         return Outcome(main([str(word) for word in words]), *capfd.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def dist(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("dist"), "--no-report", "--release", "1", "2")
