@@ -31,6 +31,11 @@ def settings_in(status: Mapping[str, int]) -> dict[str, int]:
     return {name: status[name] for name in SETTINGS if name in status}
 
 
+def _changed_settings(before: Policy, after: Policy) -> dict[str, tuple[int, int]]:
+    values = {name: (was, after.settings[name]) for name, was in before.settings.items()}
+    return {name: (was, now) for name, (was, now) in values.items() if was != now}
+
+
 def difference(before: Policy, after: Policy, at_s: float, machine: str) -> RuleChange:
     old, new = Counter(before.rules), Counter(after.rules)
     added, removed = list((new - old).elements()), list((old - new).elements())
@@ -41,17 +46,13 @@ def difference(before: Policy, after: Policy, at_s: float, machine: str) -> Rule
         "added": [format_rule(rule, machine) for rule in added[:RULES_LISTED]],
         "removed": [format_rule(rule, machine) for rule in removed[:RULES_LISTED]],
         "reordered": [r for r in before.rules if r in new] != [r for r in after.rules if r in old],
-        "settings": {
-            name: (was, after.settings[name])
-            for name, was in before.settings.items()
-            if after.settings[name] != was
-        },
+        "settings": _changed_settings(before, after),
     }
 
 
 def changers_in(notes: bytes, before: Policy, after: Policy) -> Iterator[Changer]:
     """From the log scanner's notes. A setting that got its old value again changed nothing."""
-    changed = {name for name, was in before.settings.items() if after.settings[name] != was}
+    changed = _changed_settings(before, after)
     for note, _, *cells in rows_in(notes):
         if note in ("line", "unreadable"):
             continue

@@ -53,8 +53,10 @@ def name_of(source: Source) -> str:
 
 def compare(sources: Sequence[Source], before: Mapping[str, float] | None) -> None:
     """Fill in each one's earlier rate, from the rates by `name_of`."""
-    for source in sources if before is not None else ():
-        source["before_per_s"] = (before or {}).get(name_of(source), 0.0)
+    if before is None:
+        return
+    for source in sources:
+        source["before_per_s"] = before.get(name_of(source), 0.0)
 
 
 def rise(source: Source) -> float:

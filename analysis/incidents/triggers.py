@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, get_args
 
 from auditlens.analysis.incidents.moments import MOMENTS_KEPT, Moment, merged
+from auditlens.analysis.profile.parts import wilson
 from auditlens.analysis.terms import TriggerKind
 
 GRAVEST_FIRST: tuple[TriggerKind, ...] = get_args(TriggerKind)
@@ -53,11 +53,9 @@ def _median(values: Iterable[float | None]) -> float | None:
 
 def _least_percent(moment: Moment, z: float) -> float:
     """The bottom of Wilson's interval for audit's share of the samples."""
-    hits, total = moment.audit_samples, moment.busy_samples
-    if not total:
+    if not moment.busy_samples:
         return 0.0
-    reach = z * math.sqrt(hits * (total - hits) / total + z * z / 4)
-    return 100 * (hits + z * z / 2 - reach) / (total + z * z)
+    return 100 * wilson(moment.audit_samples, moment.busy_samples, z)[0]
 
 
 def usual_of(moments: Sequence[Moment], hz: float) -> Usual:

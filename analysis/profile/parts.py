@@ -54,12 +54,17 @@ def samples_of(measured: Measured, *parts: str) -> int:
     return round(percent_of(measured, *parts) * measured["samples"] / 100)
 
 
-def interval(hits: int, total: int) -> tuple[float, float]:
-    """Wilson's 95% interval, in percent. `top` runs where scipy is not installed."""
-    z = 1.96
+def wilson(hits: int, total: int, z: float) -> tuple[float, float]:
+    """Wilson's interval for a share, at so many standard deviations."""
     centre = (hits + z * z / 2) / (total + z * z)
     reach = z * math.sqrt(hits * (total - hits) / total + z * z / 4) / (total + z * z)
-    return round(100 * max(centre - reach, 0), 2), round(100 * min(centre + reach, 1), 2)
+    return centre - reach, centre + reach
+
+
+def interval(hits: int, total: int) -> tuple[float, float]:
+    """Wilson's 95% interval, in percent. `top` runs where scipy is not installed."""
+    low, high = wilson(hits, total, 1.96)
+    return round(100 * max(low, 0), 2), round(100 * min(high, 1), 2)
 
 
 @dataclass

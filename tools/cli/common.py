@@ -58,6 +58,15 @@ def add_probe(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_rule_files(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--rules",
+        default=SYSTEM_RULES,
+        metavar="FILE",
+        help="where to look for each rule's file and line (default: %(default)s)",
+    )
+
+
 def add_btf(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--btf", metavar="FILE", help="this kernel's BTF or vmlinux, where it has none built in"

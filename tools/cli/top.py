@@ -10,10 +10,10 @@ from functools import partial
 from auditlens.analysis.profile.stall import Judgement
 from auditlens.analysis.profile_schema import Profile
 from auditlens.cli.common import (
-    SYSTEM_RULES,
     add_btf,
     add_json,
     add_probe,
+    add_rule_files,
     add_wish,
     bounded,
     count,
@@ -59,12 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--limit", type=count, default=8, metavar="N", help="rows per table (default: %(default)s)")
     add("-o", "--output", metavar="DIR|FILE", help="also save a record that holds the profile")
-    add(
-        "--rules",
-        default=SYSTEM_RULES,
-        metavar="FILE",
-        help="where to look for each rule's file and line (default: %(default)s)",
-    )
+    add_rule_files(parser)
     add(
         "--exclusions", metavar="FILE", help="write the suggested exclusions, as a file for rules.d"
     )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from auditlens.analysis.errors import AuditlensError
 from auditlens.analysis.incidents.moments import Moment
 from auditlens.analysis.incidents.triggers import Thresholds
-from auditlens.cli.common import SYSTEM_RULES, add_btf, add_wish, bounded, count, say
+from auditlens.cli.common import add_btf, add_rule_files, add_wish, bounded, count, say
 from auditlens.cli.listening import add_listen
 from auditlens.cli.window import Window
 from auditlens.watch.options import WatchOptions
@@ -81,12 +81,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="with --listen, also metrics for the N keys and programs that log most",
     )
-    add(
-        "--rules",
-        default=SYSTEM_RULES,
-        metavar="FILE",
-        help="where to look for each rule's file and line (default: %(default)s)",
-    )
+    add_rule_files(parser)
     add(
         "--duration",
         type=bounded(float, 1, 1e9),

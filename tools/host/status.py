@@ -34,6 +34,16 @@ _SETTINGS = ("failure", "rate_limit", "backlog_limit", "backlog_wait_time")
 _NEARBY = 1024  # variables this close together come from one file, and are read in one call
 
 
+def grown(before: dict[str, int], now: dict[str, int], name: str) -> int:
+    """The counters can be reset, and then they count from zero."""
+    return now[name] - before[name] if now[name] >= before[name] else now[name]
+
+
+def events_between(before: dict[str, int], now: dict[str, int]) -> int | None:
+    """Of the whole host, if the kernel's own count can be read."""
+    return (now[EVENTS] - before[EVENTS]) % (1 << 32) if EVENTS in before else None
+
+
 def _serial_address(neighbour: int) -> int | None:
     """The counter is local to audit_serial(). GCC names it serial.N, as it does other locals."""
     found = [

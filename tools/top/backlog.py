@@ -9,7 +9,7 @@ from auditlens.analysis.gate.decision import LOCKED, WAITED
 from auditlens.analysis.profile_schema import Backlog, Consumer, Listener
 from auditlens.analysis.terms import ConsumerKind, Stall
 from auditlens.host import consumers, tasks
-from auditlens.host.status import EVENTS, StatusReader
+from auditlens.host.status import StatusReader, events_between, grown
 
 FAILURE_MODES = {0: "silent", 1: "printk", 2: "panic"}
 CLOCK_MONOTONIC_COARSE = 6  # its resolution is the kernel's tick
@@ -56,14 +56,11 @@ class BacklogWatch:
 
     @property
     def lost(self) -> int:
-        return self._grown("lost")
+        return grown(self._first, self._last, "lost")
 
     @property
     def events(self) -> int | None:
-        """Of the whole host, if the kernel's own count can be read."""
-        if EVENTS not in self._first:
-            return None
-        return (self._last[EVENTS] - self._first[EVENTS]) % (1 << 32)
+        return events_between(self._first, self._last)
 
     def poll(self, *, last: bool = False) -> None:
         before, status = self._last, self.reader.read(last=last)
@@ -113,11 +110,6 @@ class BacklogWatch:
         self._next_search = 2 * self._occasions
         return False
 
-    def _grown(self, name: str) -> int:
-        """The counters can be reset, and then they count from zero."""
-        grown = self._last[name] - self._first[name]
-        return grown if grown >= 0 else self._last[name]
-
     def _consumer(self) -> Consumer | None:
         """A disk or a plugin that was in the way a third of the time outranks the daemon itself."""
         looks = sum(self._obstacles.values())
@@ -158,7 +150,9 @@ class BacklogWatch:
     ) -> Backlog:
         status, asleep_s = self._last, probed_asleep_s
         if WAITED in status and (whole_host or asleep_s is None):
-            asleep_s = self._grown(WAITED) * time.clock_getres(CLOCK_MONOTONIC_COARSE)
+            asleep_s = grown(self._first, status, WAITED) * time.clock_getres(
+                CLOCK_MONOTONIC_COARSE
+            )
         sleepers = self._asleep_now(thorough)
         return {
             "limit": status["backlog_limit"],

@@ -82,8 +82,10 @@ class Casework:
         if len(self._files) >= MOST_WAITING:  # the first ones show how the trouble began
             dropped = next(f for f in reversed(self._files) if f.case.course.state != "open")
             self._give_up(dropped, "too many wait to be written")
-        known = self._last_stall and self._last_stall.course is course and self._last_stall
-        self._files.append(_File(known or Case(course)))
+        if self._last_stall and self._last_stall.course is course:
+            self._files.append(_File(self._last_stall))
+        else:
+            self._files.append(_File(Case(course)))
 
     def _give_up(self, file: _File, why: str) -> None:
         self._services.tell(f"incident {file.case.course.id} has no final record: {why}")

@@ -18,7 +18,7 @@ from auditlens.gate import READINGS, Gate, work
 from auditlens.host import checks
 from auditlens.host.recording_lock import Recorders
 from auditlens.host.requests import STATUS_FIELDS, senders_asleep
-from auditlens.host.status import EVENTS, StatusReader
+from auditlens.host.status import EVENTS, StatusReader, events_between, grown
 from auditlens.top.backlog import CLOCK_MONOTONIC_COARSE
 from auditlens.top.daemon_log import DaemonLog, log_of
 from auditlens.watch.rule_follower import RuleFollower
@@ -54,11 +54,6 @@ class _Daemon:
         if letter in (b"", b"Z"):
             return "absent"
         return "stopped" if letter in (b"T", b"t") else "running"
-
-
-def _grown(before: dict[str, int], now: dict[str, int], name: str) -> int:
-    """The counters can be reset, and then they count from zero."""
-    return now[name] - before[name] if now[name] >= before[name] else now[name]
 
 
 class Pulse:
@@ -144,15 +139,19 @@ class Pulse:
         self.tick_footprint = self._gate.footprint(work.ticking(1))
         self.asking_footprint = self._gate.footprint(work.asking(0))
 
+    @property
+    def _log_position(self) -> int:
+        return self.log.grown if self.log else 0
+
     def _find_log(self) -> None:
         self._looks_left -= 1
         with suppress(OSError):
             if path := log_of(self._daemon.pid):
                 self._looks_left = 0
                 if not self.log or path != self.log.path:
-                    grown = self.log.grown if self.log else 0
+                    position = self._log_position
                     self.log = DaemonLog(path)
-                    self.log.grown = grown
+                    self.log.grown = position
 
     @property
     def _is_calm(self) -> bool:
@@ -171,11 +170,12 @@ class Pulse:
 
     def _read_status(self, now: float, urgent: bool) -> dict[str, int]:
         due = now - self._asked >= self.asking_s or (urgent and not self.asking_footprint.records)
-        if due := due and not self._must_not_ask():
-            self._asked, self._log_at_asking = now, self.log.grown if self.log else 0
+        may_ask = due and not self._must_not_ask()
+        if may_ask:
+            self._asked, self._log_at_asking = now, self._log_position
             if self.status["pid"] and self._gate.state and self._gate.state.daemon == "absent":
                 self._reader.doubt_the_daemon()
-        if self._reader.reads_memory or due:
+        if self._reader.reads_memory or may_ask:
             with suppress(OSError):  # the last status stands until the kernel answers again
                 return self._reader.read(from_thread=self._is_calm)
         return self.status
@@ -193,7 +193,7 @@ class Pulse:
 
     def _policy_changed(self, now: float) -> bool:
         if listing := self._listing_is_due(now):
-            self._listed, self._log_at_listing = now, self.log.grown if self.log else 0
+            self._listed, self._log_at_listing = now, self._log_position
         changed = self._follower.changed(listing, self._is_calm)
         settings = settings_in(self.status)
         changed |= settings != self.policy.settings
@@ -238,7 +238,7 @@ class Pulse:
         self._gate.follow(state, self._follower.rules)
         if changed:
             self._weigh_our_calls()
-        events = (status[EVENTS] - before[EVENTS]) % (1 << 32) if EVENTS in status else None
+        events = events_between(before, status)
         if daemon == "running":
             self._notice_a_new_log(events, written)
         senders_asleep()  # which waits for those that have ended
@@ -249,11 +249,11 @@ class Pulse:
             backlog=status["backlog"],
             backlog_limit=status["backlog_limit"],
             longest_sleep_s=status.get("backlog_wait_time", 0) * tick_s,
-            lost=_grown(before, status, "lost"),
-            asleep_s=_grown(before, status, WAITED) * tick_s if WAITED in status else None,
+            lost=grown(before, status, "lost"),
+            asleep_s=grown(before, status, WAITED) * tick_s if WAITED in status else None,
             events=events,
             log_bytes=written,
-            log_position=self.log.grown if self.log else 0,
+            log_position=self._log_position,
             busy_samples=busy,
             audit_samples=in_audit,
             benchmarked=self._is_benchmarked(in_audit),
